@@ -22,10 +22,11 @@ func removeSegments(dir, kvsName string) {
 	hash := fnv.New32a()
 	_, _ = hash.Write([]byte(kvsName)) // a hash never fails
 	// MPICH's number for the node follows the prefix.
-	prefix := fmt.Sprintf("mpich_shm_%x_", hash.Sum32())
+	main := fmt.Sprintf("mpich_shm_%x_", hash.Sum32())
+	channels := fmt.Sprintf("mpich_vci_%x_", hash.Sum32())
 	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), prefix) {
-			_ = os.Remove(filepath.Join(dir, entry.Name()))
+		if name := entry.Name(); strings.HasPrefix(name, main) || strings.HasPrefix(name, channels) {
+			_ = os.Remove(filepath.Join(dir, name))
 		}
 	}
 }

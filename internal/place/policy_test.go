@@ -1,0 +1,51 @@
+package place
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestParsePolicy(t *testing.T) {
+	for text, want := range map[string]Policy{
+		"":                         {},
+		"slot":                     {},
+		"NODE":                     {By: ByNode},
+		"Seq":                      {By: BySeq},
+		"ppr:12:node":              {By: ByPPR, PerNode: 12},
+		":OVERSUBSCRIBE":           {Oversubscribe: true},
+		"node:oversubscribe":       {By: ByNode, Oversubscribe: true},
+		"PPR:2:Node:OverSubscribe": {By: ByPPR, PerNode: 2, Oversubscribe: true},
+	} {
+		if got, err := ParsePolicy(text); got != want || err != nil {
+			t.Errorf("ParsePolicy(%q) = %v, %v, want %v", text, got, err, want)
+		}
+	}
+}
+
+func TestParsePolicyErrors(t *testing.T) {
+	for cause, texts := range map[string][]string{
+		"want slot, node, seq or ppr:N:node": {"core", "ppr", "ppr:2", "ppr:2:socket", "node:pe=2", "node:", "oversubscribe"},
+		"ranks per node must be a number":    {"ppr:0:node", "ppr:-1:node", "ppr::node", "ppr:x:node", "ppr:99999999:node"},
+	} {
+		for _, text := range texts {
+			if _, err := ParsePolicy(text); err == nil || !strings.Contains(err.Error(), cause) {
+				t.Errorf("ParsePolicy(%q): got error %v, want one with %q", text, err, cause)
+			}
+		}
+	}
+}
+
+func FuzzParsePolicy(f *testing.F) {
+	for _, seed := range []string{"", "node", "seq", "ppr:2:node:oversubscribe"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		p, err := ParsePolicy(text)
+		if err != nil {
+			return
+		}
+		if again, err := ParsePolicy(p.String()); again != p || err != nil || p.Validate() != nil {
+			t.Fatalf("%q became %v and then %v, %v", text, p, again, err)
+		}
+	})
+}
