@@ -1,0 +1,47 @@
+// Package disk has the file system operations that package os lacks.
+package disk
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+// SyncDir makes the names in a directory as durable as their files' contents.
+func SyncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
+// RemoveTree is os.RemoveAll for a tree in which a job may have left read-only directories.
+func RemoveTree(path string) error {
+	if os.RemoveAll(path) == nil {
+		return nil
+	}
+	_ = filepath.WalkDir(path, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	return os.RemoveAll(path)
+}
+
+// Shared reports whether path is on a network file system: NFS, Lustre, GPFS,
+// Ceph, BeeGFS or SMB.
+func Shared(path string) bool {
+	var stat syscall.Statfs_t
+	if syscall.Statfs(path, &stat) != nil {
+		return false
+	}
+	switch uint32(stat.Type) {
+	case 0x6969, 0x0bd00bd0, 0x47504653, 0x00c36400, 0x19830326, 0xff534d42, 0xfe534d42:
+		return true
+	}
+	return false
+}

@@ -1,0 +1,47 @@
+// Package transport connects daemons and clients: one port per daemon, TLS
+// keyed by the cluster's secret, a handshake that checks who is at each end,
+// and concurrent calls over one connection.
+package transport
+
+import (
+	"context"
+	"errors"
+	"net"
+	"strings"
+	"syscall"
+)
+
+// Network is where an Endpoint listens and dials. Tests supply their own.
+type Network interface {
+	// Listen opens one port for both streams and gossip packets.
+	Listen(addr string) (net.Listener, net.PacketConn, error)
+	Dial(ctx context.Context, addr string) (net.Conn, error)
+}
+
+// TCP is the real network: TCP, and UDP on the same port number.
+type TCP struct{}
+
+// Listen implements Network.
+func (TCP) Listen(addr string) (net.Listener, net.PacketConn, error) {
+	for attempt := 0; ; attempt++ {
+		streams, err := net.Listen("tcp", addr)
+		if err != nil {
+			return nil, nil, err
+		}
+		packets, err := net.ListenPacket("udp", streams.Addr().String())
+		if err == nil {
+			return streams, packets, nil
+		}
+		_ = streams.Close()
+		// A port that the kernel picked for TCP may be taken for UDP.
+		if attempt == 20 || !strings.HasSuffix(addr, ":0") || !errors.Is(err, syscall.EADDRINUSE) {
+			return nil, nil, err
+		}
+	}
+}
+
+// Dial implements Network.
+func (TCP) Dial(ctx context.Context, addr string) (net.Conn, error) {
+	var dialer net.Dialer
+	return dialer.DialContext(ctx, "tcp", addr)
+}
