@@ -1,0 +1,230 @@
+package fsm
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/proc"
+)
+
+// Run is one attempt at a parallel job: its process map and its ranks' fates.
+type Run struct {
+	Since      uint64   `codec:"since"` // the index of the entry that started it
+	Map        proc.Map `codec:"map"`
+	Parts      []Part   `codec:"parts"` // in order of vpid
+	Unfinished int      `codec:"unfinished"`
+	Fence      Fence    `codec:"fence"`
+	Signals    []Signal `codec:"signals"`
+	// Counts of the ranks that have exited by themselves, well and badly.
+	Succeeded int `codec:"succeeded"`
+	Crashed   int `codec:"crashed"`
+}
+
+// PartState says whether a part can still have processes.
+type PartState uint8
+
+// The states of a part.
+const (
+	PartRunning PartState = iota
+	PartFinished
+	PartLost
+)
+
+// Part is the share of a run that is on one node.
+type Part struct {
+	Node  proc.Vpid `codec:"node"`
+	State PartState `codec:"state"`
+	Ranks int       `codec:"ranks"`
+	// NodeRank is the first rank's number among all the node's ranks, of any job.
+	NodeRank int     `codec:"noderank"`
+	PIDs     []int32 `codec:"pids"`   // by local rank, once started
+	Exits    []Exit  `codec:"exits"`  // by local rank, once any has exited
+	Output   int64   `codec:"output"` // the length of its spool, once finished
+}
+
+// Exit is a rank's exit status, and whether that counts as the rank's own.
+type Exit uint16
+
+const (
+	exitKnown   Exit = 1 << 8
+	exitStopped Exit = 1 << 9 // the job was being stopped already
+)
+
+// Output locates what one part of one attempt printed.
+type Output struct {
+	Node  proc.Vpid `codec:"node"`
+	State PartState `codec:"state"`
+	Bytes int64     `codec:"bytes"` // known in PartFinished
+}
+
+// Attempt is what is kept of a run that was cut short.
+type Attempt struct {
+	Reason  string   `codec:"reason"`
+	Outputs []Output `codec:"outputs"`
+}
+
+// Attempts returns all the job's attempts, the current one last.
+func (j *Job) Attempts() []Attempt {
+	return append(slices.Clone(j.Earlier), Attempt{Outputs: j.Run.outputs()})
+}
+
+func (r *Run) outputs() []Output {
+	outputs := make([]Output, len(r.Parts))
+	for i, part := range r.Parts {
+		outputs[i] = Output{part.Node, part.State, part.Output}
+	}
+	return outputs
+}
+
+// Part returns the run's share on a node, or nil.
+func (r *Run) Part(node proc.Vpid) *Part {
+	i, ok := slices.BinarySearchFunc(r.Parts, node, func(p Part, node proc.Vpid) int { return cmp.Compare(p.Node, node) })
+	if !ok {
+		return nil
+	}
+	return &r.Parts[i]
+}
+
+func (r *Run) close(node proc.Vpid, state PartState) {
+	r.Part(node).State = state
+	r.Unfinished--
+}
+
+// clone copies what changes in place; the other slices only grow.
+func (r Run) clone() Run {
+	r.Parts = slices.Clone(r.Parts)
+	for i := range r.Parts {
+		r.Parts[i].Exits = slices.Clone(r.Parts[i].Exits)
+	}
+	return r
+}
+
+// Start begins a pending job's attempt on the nodes that the head chose.
+type Start struct {
+	Job     proc.JobID `codec:"job"`
+	Attempt int        `codec:"attempt"`
+	Map     proc.Map   `codec:"map"`
+	// Term is the head's, so that a plan is not applied after its successor's.
+	Term uint64 `codec:"term"`
+}
+
+func (op *Start) apply(s *State) Result {
+	job, err := s.Job(op.Job)
+	if err != nil {
+		return refuseWith(err)
+	}
+	if job.State != Pending || job.Attempt() != op.Attempt || s.Stopping || op.Term != s.Term {
+		return refuse(fault.Conflict, "job %d is not waiting to start", op.Job)
+	}
+	if asked := job.Spec.Ranks(); op.Map.Size() == 0 || asked != 0 && asked != op.Map.Size() {
+		return refuse(fault.Invalid, "the map does not fit job %d", op.Job)
+	}
+	run := Run{Since: s.Index, Map: op.Map}
+	for _, share := range op.Map.Shares() {
+		if node := s.Node(share.Daemon); node == nil || node.State != Up {
+			return refuse(fault.Conflict, "the node with vpid %d is not up", share.Daemon)
+		}
+		run.Parts = append(run.Parts, Part{Node: share.Daemon, Ranks: share.Ranks, NodeRank: s.freeNodeRanks(share)})
+	}
+	slices.SortFunc(run.Parts, func(a, b Part) int { return cmp.Compare(a.Node, b.Node) })
+	run.Unfinished = len(run.Parts)
+	job = s.edit(op.Job)
+	job.State, job.Run, job.Started = Running, run, s.Time
+	s.jobs.file(job)
+	return Result{}
+}
+
+// freeNodeRanks returns the start of the first gap in a node's node ranks that holds the share.
+func (s *State) freeNodeRanks(share proc.Share) int {
+	var taken []*Part
+	for job := range s.RunningJobs() {
+		if part := job.Run.Part(share.Daemon); part != nil && part.State == PartRunning {
+			taken = append(taken, part)
+		}
+	}
+	slices.SortFunc(taken, func(a, b *Part) int { return cmp.Compare(a.NodeRank, b.NodeRank) })
+	first := 0
+	for _, part := range taken {
+		if first+share.Ranks <= part.NodeRank {
+			break
+		}
+		first = part.NodeRank + part.Ranks
+	}
+	return first
+}
+
+// Process is all that the state knows of one rank.
+type Process struct {
+	State     JobState
+	Node      *Node // nil until it is placed
+	LocalRank int
+	NodeRank  int
+	App       int
+	PID       int
+	Attempt   int
+	ExitCode  *int
+}
+
+// Process looks up a rank that the job has.
+func (s *State) Process(job *Job, rank proc.Rank) Process {
+	p := Process{App: job.Spec.AppOf(rank), Attempt: job.Attempt()}
+	where, placed := job.Run.Map.Locate(rank)
+	if !placed {
+		p.State = job.State
+		return p
+	}
+	part := job.Run.Part(where.Daemon)
+	p.Node, p.LocalRank, p.NodeRank = s.Node(where.Daemon), where.LocalRank, part.NodeRank+where.LocalRank
+	if where.LocalRank < len(part.PIDs) {
+		p.PID = int(part.PIDs[where.LocalRank])
+	}
+	var exit Exit
+	if where.LocalRank < len(part.Exits) {
+		exit = part.Exits[where.LocalRank]
+	}
+	if exit&exitKnown != 0 {
+		p.ExitCode = new(int(uint8(exit)))
+	}
+	switch {
+	case exit == exitKnown:
+		p.State = Done
+	case exit&exitKnown != 0 && exit&exitStopped == 0, exit == 0 && part.State == PartLost:
+		p.State = Failed
+	case exit != 0, part.State == PartFinished:
+		p.State = Cancelled
+	case p.PID != 0:
+		p.State = Running
+	}
+	return p
+}
+
+// Counts says how many of a job's processes are in each state.
+type Counts [Cancelled + 1]int
+
+// Counts returns the job's processes by state, without visiting each.
+func (j *Job) Counts() (c Counts) {
+	if len(j.Run.Parts) == 0 {
+		c[j.State] = j.Size()
+		return c
+	}
+	c[Done], c[Failed] = j.Run.Succeeded, j.Run.Crashed
+	for _, part := range j.Run.Parts {
+		unexited := part.Ranks
+		for _, exit := range part.Exits {
+			if exit != 0 {
+				unexited--
+			}
+		}
+		switch {
+		case part.State == PartLost:
+			c[Failed] += unexited
+		case part.State == PartRunning && part.PIDs == nil:
+			c[Pending] += unexited
+		case part.State == PartRunning:
+			c[Running] += unexited
+		}
+	}
+	c[Cancelled] = j.Size() - c[Pending] - c[Running] - c[Done] - c[Failed]
+	return c
+}
