@@ -1,0 +1,176 @@
+// Package membership finds a cluster's daemons by gossip and chooses the
+// voters among them. Gossip is only evidence: a starved node looks dead to it,
+// so nothing but the head's committed verdict makes a node lost.
+package membership
+
+import (
+	"context"
+	"crypto/rand"
+	"io"
+	"log"
+	"maps"
+	mathrand "math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+
+	"github.com/muster-hpc/muster/internal/notify"
+	"github.com/muster-hpc/muster/proc"
+	"github.com/muster-hpc/muster/transport"
+)
+
+const (
+	rejoinInterval = 5 * time.Second
+	rejoinBatch    = 3
+)
+
+// Config describes one daemon's part in the gossip.
+type Config struct {
+	Endpoint *transport.Endpoint
+	Secret   transport.Secret
+	// Advertise is the IP address and port at which peers reach the endpoint.
+	Advertise string
+	// Expected lists addresses where daemons should be.
+	Expected func() []string
+}
+
+// Gossip is a daemon's view of which others are alive, and where.
+type Gossip struct {
+	config Config
+	list   *memberlist.Memberlist
+	table  table
+	stop   context.CancelFunc
+}
+
+// Start joins the gossip, in the background.
+func Start(config Config) (*Gossip, error) {
+	g := &Gossip{config: config}
+	g.table.self, g.table.alive, g.table.seen = config.Endpoint.Member(), map[string]peer{}, map[proc.MemberID]bool{}
+	wire, err := newWire(config.Endpoint, config.Advertise)
+	if err != nil {
+		return nil, err
+	}
+	c := memberlist.DefaultLANConfig()
+	// A name per process: memberlist refuses a known name at a new address.
+	c.Name = rand.Text()
+	c.Transport = wire
+	c.SecretKey = config.Secret.GossipKey()
+	c.Label = config.Secret.Cluster()
+	c.Delegate, c.Events = &g.table, &g.table
+	c.EnableCompression = false // its tables cost more memory than an idle daemon has
+	c.Logger = log.New(io.Discard, "", 0)
+	if g.list, err = memberlist.Create(c); err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	g.stop = stop
+	go g.rejoin(ctx)
+	return g, nil
+}
+
+// Close stops gossiping. Departures are announced through the log instead,
+// since memberlist cannot tell its listeners leaving from dying.
+func (g *Gossip) Close() error {
+	g.stop()
+	return g.list.Shutdown()
+}
+
+// rejoin contacts expected daemons that gossip lacks. That is how a daemon
+// first joins, and how a long partition heals: memberlist forgets the dead.
+func (g *Gossip) rejoin(ctx context.Context) {
+	backoff := notify.Backoff{Max: rejoinInterval}
+	for ok := true; ok; ok = backoff.Pause(ctx, nil) {
+		known := g.table.addrs()
+		missing := slices.DeleteFunc(g.config.Expected(), func(addr string) bool { return known[addr] })
+		mathrand.Shuffle(len(missing), func(i, j int) { missing[i], missing[j] = missing[j], missing[i] })
+		for _, addr := range missing[:min(len(missing), rejoinBatch)] {
+			if n, _ := g.list.Join([]string{addr}); n > 0 {
+				backoff.Saturate()
+				break
+			}
+		}
+	}
+}
+
+// Peers returns the other members that seem alive, in random order.
+func (g *Gossip) Peers() (members []proc.MemberID) {
+	for _, p := range g.table.peers() {
+		if p.member != g.table.self {
+			members = append(members, p.member)
+		}
+	}
+	return members
+}
+
+// Addrs returns where a member seems to be alive.
+func (g *Gossip) Addrs(member proc.MemberID) (addrs []string) {
+	for _, p := range g.table.peers() {
+		if p.member == member {
+			addrs = append(addrs, p.addr)
+		}
+	}
+	return addrs
+}
+
+// Vanished returns the members that gossip has seen and now takes for dead.
+func (g *Gossip) Vanished() map[proc.MemberID]bool {
+	g.table.mu.Lock()
+	defer g.table.mu.Unlock()
+	vanished := maps.Clone(g.table.seen)
+	for _, p := range g.table.alive {
+		delete(vanished, p.member)
+	}
+	return vanished
+}
+
+type peer struct {
+	member proc.MemberID
+	addr   string
+}
+
+// table is our own copy of the live nodes. memberlist's callbacks run under
+// its lock and are handed live pointers, so they only copy.
+type table struct {
+	self proc.MemberID
+
+	mu    sync.Mutex
+	alive map[string]peer // by gossip name
+	seen  map[proc.MemberID]bool
+}
+
+func (t *table) peers() []peer {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Collect(maps.Values(t.alive))
+}
+
+func (t *table) addrs() map[string]bool {
+	addrs := map[string]bool{}
+	for _, p := range t.peers() {
+		addrs[p.addr] = true
+	}
+	return addrs
+}
+
+func (t *table) NotifyJoin(node *memberlist.Node) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	member := proc.MemberID(node.Meta)
+	t.alive[node.Name], t.seen[member] = peer{member, node.Address()}, true
+}
+
+func (t *table) NotifyUpdate(node *memberlist.Node) { t.NotifyJoin(node) }
+
+func (t *table) NotifyLeave(node *memberlist.Node) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.alive, node.Name)
+}
+
+func (t *table) NodeMeta(int) []byte           { return []byte(t.self) }
+func (*table) NotifyMsg([]byte)                {}
+func (*table) GetBroadcasts(_, _ int) [][]byte { return nil }
+func (*table) LocalState(bool) []byte          { return nil }
+func (*table) MergeRemoteState([]byte, bool)   {}

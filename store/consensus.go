@@ -1,0 +1,149 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/muster-hpc/muster/internal/notify"
+	"github.com/muster-hpc/muster/proc"
+)
+
+// heartbeatTimeout is how long a silent head goes unchallenged; an election
+// follows within three times that. It must exceed the worst pause of a disk.
+const heartbeatTimeout = 250 * time.Millisecond
+
+// consensus is a running Raft member.
+type consensus struct {
+	*raft.Raft
+	machine *machine
+	disk    *logStore
+	net     *raftNet
+	ctx     context.Context
+	stop    context.CancelFunc
+}
+
+func raftConfig(s *Store) *raft.Config {
+	config := raft.DefaultConfig()
+	config.LocalID = raft.ServerID(s.self)
+	config.HeartbeatTimeout = heartbeatTimeout
+	config.ElectionTimeout = heartbeatTimeout
+	config.LeaderLeaseTimeout = heartbeatTimeout
+	config.CommitTimeout = time.Second // the feed tells followers of commits
+	config.MaxAppendEntries = 32       // counted in entries, each up to maxEntrySize
+	config.ShutdownOnRemove = false
+	config.SnapshotThreshold = math.MaxUint64 // compact goes by bytes instead
+	config.NoLegacyTelemetry = true
+	config.Logger = raftLogger(s.config.Log)
+	return config
+}
+
+func (s *Store) startRaft() error {
+	config := raftConfig(s)
+	c := &consensus{machine: newMachine(s.Replica, s.fail)}
+	var err error
+	if c.disk, err = openLogStore(s.config.Dir, config.Logger, s.fail); err != nil {
+		return fmt.Errorf("open the log in %s: %w", s.config.Dir, err)
+	}
+	c.ctx, c.stop = context.WithCancel(s.ctx)
+	c.net = newRaftNet(c.ctx, s.config.Endpoint, config.Logger, s.replicatesTo)
+	if err = s.config.LogOpened(); err == nil {
+		err = c.start(config, s.config.Founder)
+	}
+	if err != nil {
+		c.stop()
+		return errors.Join(fmt.Errorf("start from the log in %s: %w", s.config.Dir, err), c.net.Close(), c.disk.Close())
+	}
+	c.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
+		if change, ok := o.Data.(raft.LeaderObservation); ok {
+			s.leaderChanged(c, proc.MemberID(change.LeaderID))
+		}
+		return false
+	}))
+	s.raft.Store(c)
+	c.net.open()
+	go c.compact(s)
+	if voters, _ := c.members(); slices.Equal(voters, []proc.MemberID{s.self}) {
+		c.campaign(s.self) // with nobody to hear from, the timer is time wasted
+	}
+	return nil
+}
+
+func (c *consensus) start(config *raft.Config, founder bool) error {
+	logs, err := raft.NewLogCache(64, c.disk)
+	if err != nil {
+		return err
+	}
+	if founder {
+		alone := raft.Configuration{Servers: []raft.Server{{ID: config.LocalID, Address: c.net.LocalAddr()}}}
+		err := raft.BootstrapCluster(config, logs, c.disk, c.disk.snapshots, c.net, alone)
+		if err != nil && !errors.Is(err, raft.ErrCantBootstrap) {
+			return err
+		}
+	}
+	c.Raft, err = raft.NewRaft(config, c.machine, logs, c.disk, c.disk.snapshots, c.net)
+	return err
+}
+
+func (s *Store) stopRaft() error {
+	c := s.raft.Swap(nil)
+	if c == nil {
+		return nil
+	}
+	c.stop()
+	// Raft waits for its goroutines, which wait for the network.
+	return errors.Join(c.net.Close(), c.Shutdown().Error(), c.disk.Close())
+}
+
+// keepRaft runs Raft while the state says that this daemon keeps a log. The
+// log stays on disk afterwards, since a member must never forget a vote.
+func (s *Store) keepRaft() {
+	for s.ctx.Err() == nil {
+		changed := s.NextChange()
+		var err error
+		switch wanted, running := s.keepsLog(), s.raft.Load() != nil; {
+		case wanted && !running:
+			err = s.startRaft()
+		case running && !wanted && s.dismissed():
+			err = s.stopRaft()
+		}
+		if err != nil {
+			s.fail(err)
+		}
+		notify.Pause(s.ctx, time.Minute, changed)
+	}
+}
+
+func (s *Store) keepsLog() bool {
+	header := s.Header()
+	return header.KeepsLog(s.self)
+}
+
+// dismissed asks the head, as the local state may be from before this daemon was chosen.
+func (s *Store) dismissed() bool { return s.Sync(s.ctx) == nil && !s.keepsLog() }
+
+func (c *consensus) members() (voters, standbys []proc.MemberID) {
+	for _, server := range c.GetConfiguration().Configuration().Servers {
+		if server.Suffrage == raft.Voter {
+			voters = append(voters, proc.MemberID(server.ID))
+		} else {
+			standbys = append(standbys, proc.MemberID(server.ID))
+		}
+	}
+	return voters, standbys
+}
+
+// replicatesTo reports whether this daemon still leads that term, with member in its configuration.
+func (s *Store) replicatesTo(member proc.MemberID, term uint64) bool {
+	o := s.office.Load()
+	if o == nil || o.Term != term {
+		return false
+	}
+	voters, standbys := o.Members()
+	return slices.Contains(voters, member) || slices.Contains(standbys, member)
+}

@@ -1,0 +1,111 @@
+package store
+
+import (
+	"context"
+	"net"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+
+	"github.com/muster-hpc/muster/internal/notify"
+	"github.com/muster-hpc/muster/proc"
+	"github.com/muster-hpc/muster/transport"
+)
+
+const raftPool = 2 // one connection for heartbeats and one for entries
+
+// raftNet is Raft's transport. A server's Raft address is its member ID: the
+// endpoint finds where that is now, and the handshake checks who answers.
+// It embeds the concrete type, as the interface would silently lose pre-vote.
+type raftNet struct {
+	*raft.NetworkTransport
+	ctx    context.Context
+	opened chan struct{}
+	wanted func(member proc.MemberID, term uint64) bool
+}
+
+var _ raft.WithPreVote = (*raftNet)(nil)
+
+func newRaftNet(ctx context.Context, endpoint *transport.Endpoint, logger hclog.Logger, wanted func(proc.MemberID, uint64) bool) *raftNet {
+	n := &raftNet{ctx: ctx, opened: make(chan struct{}), wanted: wanted}
+	n.NetworkTransport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream:                  &streamLayer{endpoint.Inbox(transport.Raft), endpoint, n},
+		Logger:                  logger,
+		MaxPool:                 raftPool,
+		MaxRPCsInFlight:         1, // a pipeline can wedge a follower (hashicorp/raft#612)
+		Timeout:                 5 * time.Second,
+		MsgpackUseNewTimeFormat: true,
+	})
+	return n
+}
+
+// open lets requests in, once there is an observer for what they cause.
+func (n *raftNet) open() { close(n.opened) }
+
+// SetHeartbeatHandler turns off the fast path, which changes the term behind
+// the main loop's back and can fork the log (hashicorp/raft#695).
+func (*raftNet) SetHeartbeatHandler(func(raft.RPC)) {}
+
+// AppendEntries holds a failing call until the follower is back. Left to itself
+// Raft backs off for up to ten seconds, whatever the heartbeats say.
+func (n *raftNet) AppendEntries(id raft.ServerID, to raft.ServerAddress, request *raft.AppendEntriesRequest, reply *raft.AppendEntriesResponse) error {
+	for backoff := (notify.Backoff{Max: retryMax}); ; {
+		err := n.NetworkTransport.AppendEntries(id, to, request, reply)
+		if err == nil || !n.wanted(proc.MemberID(id), request.Term) || !backoff.Pause(n.ctx, nil) {
+			return err
+		}
+	}
+}
+
+func (n *raftNet) RequestVote(id raft.ServerID, to raft.ServerAddress, request *raft.RequestVoteRequest, reply *raft.RequestVoteResponse) error {
+	return pastDeadPool(func() error { return n.NetworkTransport.RequestVote(id, to, request, reply) })
+}
+
+func (n *raftNet) RequestPreVote(id raft.ServerID, to raft.ServerAddress, request *raft.RequestPreVoteRequest, reply *raft.RequestPreVoteResponse) error {
+	return pastDeadPool(func() error { return n.NetworkTransport.RequestPreVote(id, to, request, reply) })
+}
+
+// pastDeadPool keeps pooled connections to a voter that has since restarted
+// from costing an election round each.
+func pastDeadPool(call func() error) error {
+	err := call()
+	for stale := 0; err != nil && stale < raftPool; stale++ {
+		err = call()
+	}
+	return err
+}
+
+// streamLayer binds its connections to Raft's life; the library leaves them open.
+type streamLayer struct {
+	*transport.Inbox
+	endpoint *transport.Endpoint
+	net      *raftNet
+}
+
+type memberAddr proc.MemberID
+
+func (memberAddr) Network() string  { return "muster" }
+func (a memberAddr) String() string { return string(a) }
+
+func (l *streamLayer) Addr() net.Addr { return memberAddr(l.endpoint.Member()) }
+
+func (l *streamLayer) Accept() (net.Conn, error) {
+	select {
+	case <-l.net.opened:
+	case <-l.net.ctx.Done():
+	}
+	conn, err := l.Inbox.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return bind(l.net.ctx, conn), nil
+}
+
+func (l *streamLayer) Dial(to raft.ServerAddress, _ time.Duration) (net.Conn, error) {
+	link, err := l.endpoint.DialMember(l.net.ctx, proc.MemberID(to), transport.Raft)
+	if err != nil {
+		return nil, err
+	}
+	return bind(l.net.ctx, link), nil
+}

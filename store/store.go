@@ -1,0 +1,100 @@
+// Package store replicates the state machine. A few voters run Raft; every
+// daemon follows the committed entries through the feed, forwards its writes
+// to the head, and reads from its own copy.
+package store
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/notify"
+	"github.com/muster-hpc/muster/proc"
+	"github.com/muster-hpc/muster/transport"
+)
+
+// Config describes one daemon's Store.
+type Config struct {
+	Endpoint *transport.Endpoint
+	// Dir holds the Raft log, if this daemon is ever asked to keep one.
+	Dir string
+	// Founder is set for the one member that may start a new log.
+	Founder bool
+	// LogOpened is called once the log exists, before it can record a vote.
+	LogOpened func() error
+	// Peers lists some other daemons, for when the state names none that answers.
+	Peers func() []proc.MemberID
+	// Lead runs for each term in which this daemon is head.
+	Lead func(*Office)
+	Log  *slog.Logger
+}
+
+// Store is one daemon's copy of the state, and its way to change it.
+type Store struct {
+	*Replica
+	config Config
+	self   proc.MemberID
+	ctx    context.Context
+	fail   context.CancelCauseFunc
+	tasks  sync.WaitGroup
+
+	heads  headTracker
+	raft   atomic.Pointer[consensus] // nil unless this daemon keeps a log
+	office atomic.Pointer[Office]    // nil unless it is head
+	writes batcher[[]fsm.Command, []fsm.Result]
+	reads  batcher[struct{}, uint64]
+
+	lagging     notify.Signal // a reader finds the feed behind the head
+	headContact atomic.Int64  // when news from the head was last fresh; see uptime
+}
+
+var errClosed = errors.New("store closed")
+
+// New registers the store's methods on the endpoint. Call Start next.
+func New(config Config) *Store {
+	s := &Store{Replica: newReplica(), config: config, self: config.Endpoint.Member()}
+	s.ctx, s.fail = context.WithCancelCause(context.Background())
+	s.heads.wanted = make(chan struct{}, 1)
+	s.writes = batcher[[]fsm.Command, []fsm.Result]{run: s.flush, weigh: commandsSize, limit: maxEntrySize}
+	s.reads = batcher[struct{}, uint64]{run: forAll(s.fetchReadIndex)}
+	s.headContact.Store(-int64(staleFeed))
+
+	mux := &config.Endpoint.Mux
+	methodCommit.Handle(mux, s.serveCommit)
+	methodReadIndex.Handle(mux, s.serveReadIndex)
+	methodProgress.Handle(mux, s.serveProgress)
+	methodWho.Handle(mux, s.heads.serveWho)
+	methodFeed.Handle(mux, s.serveFeed)
+	config.Endpoint.Handle(transport.Snapshot, s.serveSnapshot)
+	return s
+}
+
+// Start opens the Raft log, if there is one, and begins to follow the cluster.
+func (s *Store) Start() error {
+	if s.config.Founder || HasLog(s.config.Dir) {
+		if err := s.startRaft(); err != nil {
+			return err
+		}
+	}
+	s.tasks.Go(s.keepRaft)
+	s.tasks.Go(s.searchHeads)
+	s.tasks.Go(s.followFeed)
+	return nil
+}
+
+// Failed is closed when the store cannot go on, as when its disk hangs. The
+// daemon must then exit, so that another can lead.
+func (s *Store) Failed() <-chan struct{} { return s.ctx.Done() }
+
+// Err says why the store failed.
+func (s *Store) Err() error { return context.Cause(s.ctx) }
+
+// Close stops the store.
+func (s *Store) Close() error {
+	s.fail(errClosed)
+	s.tasks.Wait()
+	return s.stopRaft()
+}
