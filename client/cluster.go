@@ -1,0 +1,108 @@
+package client
+
+import (
+	"context"
+	"iter"
+
+	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/api"
+	"github.com/muster-hpc/muster/internal/connect"
+	"github.com/muster-hpc/muster/proc"
+	"github.com/muster-hpc/muster/transport"
+)
+
+// These answers have the fields that the command prints with --json. With no
+// head in reach they come from the daemon's own copy, with Stale set.
+type (
+	// Status describes the cluster.
+	Status = api.Status
+	// Node is an entry of the node map.
+	Node = api.Node
+	// Job describes a job.
+	Job = api.Job
+	// Process is an entry of a job's process map.
+	Process = api.Process
+)
+
+// Status describes the cluster.
+func (c *Client) Status(ctx context.Context) (Status, error) {
+	return connect.Call(ctx, c.session, api.GetStatus, transport.None{})
+}
+
+// Nodes returns the node map, in order of vpid.
+func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
+	return connect.Call(ctx, c.session, api.Nodes, transport.None{})
+}
+
+// Node finds a node by its name, an alias, or the first label of either.
+func (c *Client) Node(ctx context.Context, name string) (Node, error) {
+	nodes, err := c.Nodes(ctx)
+	if err != nil {
+		return Node{}, err
+	}
+	return fsm.Resolve(name, nodes, func(n Node) (string, []string) { return n.Name, n.Aliases })
+}
+
+// NodeUpdate is a change to a node's entry. Nil fields stay as they are.
+type NodeUpdate struct {
+	Aliases     []string
+	Slots, CPUs *int
+}
+
+// UpdateNode has a daemon change its own entry, until its node is restarted.
+// Choose the daemon with [Config.Via].
+func (c *Client) UpdateNode(ctx context.Context, update NodeUpdate) error {
+	_, err := connect.Call(ctx, c.session, api.UpdateNode, fsm.UpdateNode{Aliases: update.Aliases, Slots: update.Slots, CPUs: update.CPUs})
+	return err
+}
+
+// Job describes one job.
+func (c *Client) Job(ctx context.Context, id proc.JobID) (Job, error) {
+	return only(connect.Call(ctx, c.session, api.Jobs, api.JobQuery{From: id, Only: true}))
+}
+
+// Jobs yields every job, oldest first.
+func (c *Client) Jobs(ctx context.Context) iter.Seq2[Job, error] {
+	return paged(ctx, c, api.Jobs, api.JobQuery{}, func(q *api.JobQuery, last Job) { q.From = last.ID + 1 })
+}
+
+// Lookup says where a process is and how it is doing.
+func (c *Client) Lookup(ctx context.Context, name proc.Name) (Process, error) {
+	return only(connect.Call(ctx, c.session, api.Processes, api.ProcessQuery{From: name, Only: true}))
+}
+
+// Processes yields a job's processes, in order of rank.
+func (c *Client) Processes(ctx context.Context, id proc.JobID) iter.Seq2[Process, error] {
+	return paged(ctx, c, api.Processes, api.ProcessQuery{From: proc.Name{Job: id}},
+		func(q *api.ProcessQuery, last Process) { q.From.Rank = last.Rank + 1 })
+}
+
+func only[T any](page api.Page[T], err error) (item T, _ error) {
+	if err != nil {
+		return item, err
+	}
+	return page.Items[0], nil
+}
+
+// paged yields a list that comes a page at a time; after an error it ends.
+func paged[Query, T any](ctx context.Context, c *Client, method transport.Method[Query, api.Page[T]], first Query, advance func(*Query, T)) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for query := first; ; {
+			page, err := connect.Call(ctx, c.session, method, query)
+			if err != nil {
+				var none T
+				yield(none, err)
+				return
+			}
+			for _, item := range page.Items {
+				if !yield(item, nil) {
+					return
+				}
+			}
+			if !page.More {
+				return
+			}
+			advance(&query, page.Items[len(page.Items)-1])
+		}
+	}
+}

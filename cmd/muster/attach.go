@@ -1,0 +1,136 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/proc"
+)
+
+func terminalStreams() client.Streams {
+	return client.Streams{
+		Stdout: os.Stdout, Stderr: os.Stderr, Prompt: term.IsTerminal(int(os.Stdout.Fd())),
+		Note: func(text string) { note("%s", text) },
+	}
+}
+
+// catchInterrupts takes over the signals that would end this process and leave
+// its job running. A broken pipe then shows as a failed write.
+func catchInterrupts() <-chan os.Signal {
+	interrupts := make(chan os.Signal, 2)
+	signal.Notify(interrupts, syscall.SIGINT, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signal.Notify(interrupts, syscall.SIGHUP)
+	}
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	return interrupts
+}
+
+func interruptedBy(sig os.Signal) error { return exitError{status: 128 + int(sig.(syscall.Signal))} }
+
+// attach follows a job to its end and exits as the job did. The first interrupt
+// cancels the job; a second stops waiting for that.
+func attach(ctx context.Context, c *client.Client, id proc.JobID, streams client.Streams, interrupts <-chan os.Signal) error {
+	ended := make(chan error, 1)
+	go func() {
+		job, err := c.Attach(ctx, id, streams)
+		ended <- concluded(ctx, c, id, job, err)
+	}()
+	relayed := make(chan os.Signal, 4)
+	signal.Notify(relayed, syscall.SIGUSR1, syscall.SIGUSR2)
+	for cancelled := false; ; {
+		select {
+		case err := <-ended:
+			return err
+		case sig := <-relayed:
+			if err := c.Signal(ctx, proc.Name{Job: id, Rank: proc.RankWildcard}, sig.(syscall.Signal)); err != nil {
+				note("%v", err)
+			}
+		case sig := <-interrupts:
+			if cancelled {
+				return interruptedBy(sig)
+			}
+			if err := c.Interrupt(ctx, id, sig.(syscall.Signal)); err != nil {
+				return fmt.Errorf("job %d could not be cancelled: %w", id, err)
+			}
+			cancelled = true
+		}
+	}
+}
+
+// concluded turns the end of an attachment into the command's outcome.
+func concluded(ctx context.Context, c *client.Client, id proc.JobID, job client.Job, err error) error {
+	switch {
+	case err == nil, errors.Is(err, client.ErrOutputLost) && *job.ExitCode != 0:
+		return exitOf(job)
+	case errors.Is(err, syscall.EPIPE): // as in `muster run ... | head`
+		if c.Interrupt(ctx, id, syscall.SIGPIPE) == nil {
+			_, _ = c.Wait(ctx, id)
+		}
+		return interruptedBy(syscall.SIGPIPE)
+	case errors.Is(err, client.ErrOutputLost), errors.Is(err, client.ErrNotFound):
+		return err
+	}
+	return fmt.Errorf("%w; job %d has not been cancelled", err, id)
+}
+
+func exitOf(job client.Job) error {
+	if job.State == fsm.Done.String() {
+		return nil
+	}
+	return exitError{*job.ExitCode, strings.TrimSuffix(fmt.Sprintf("job %d %s: %s", job.ID, job.State, job.Reason), ": ")}
+}
+
+func attachCommand() *cobra.Command {
+	return jobCommand(&cobra.Command{
+		Use: "attach JOB", Short: "Follow a job's output from its start; an interrupt cancels the job", Example: "  muster attach 3",
+	}, func(ctx context.Context, in invocation, id proc.JobID) error {
+		return attach(ctx, in.Client, id, terminalStreams(), catchInterrupts())
+	})
+}
+
+func waitCommand() *cobra.Command {
+	return jobCommand(&cobra.Command{
+		Use: "wait JOB", Short: "Wait for a job to end, and exit as it did", Example: `  muster wait "$(muster run --detach ./sim)"`,
+	}, func(ctx context.Context, in invocation, id proc.JobID) error {
+		job, err := in.Wait(ctx, id)
+		if err == nil && in.json {
+			err = printJSON(job)
+		}
+		if err != nil {
+			return err
+		}
+		return exitOf(job)
+	})
+}
+
+func logsCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "logs JOB[.RANK]", Short: "Print a job's output", Example: "  muster logs 3.0 --follow", Args: arguments(1, 1)}
+	follow := cmd.Flags().BoolP("follow", "f", false, "go on until the job ends")
+	return clientCommand(cmd, func(ctx context.Context, in invocation) error {
+		name, err := parseTarget(in.args[0])
+		if err != nil {
+			return err
+		}
+		streams := terminalStreams()
+		if name.Rank != proc.RankWildcard {
+			streams.Rank = &name.Rank
+		}
+		if *follow {
+			_, err = in.Attach(ctx, name.Job, streams)
+		} else {
+			_, err = in.Logs(ctx, name.Job, streams)
+		}
+		return err
+	})
+}

@@ -1,0 +1,73 @@
+// Command muster runs MPI jobs and task farms on a cluster that outlives its head.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/fsm"
+)
+
+func main() {
+	root := rootCommand()
+	root.SetArgs(shieldNegativeNumbers(os.Args[1:]))
+	os.Exit(report(root.Execute()))
+}
+
+func rootCommand() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:           "muster",
+		Short:         "Run MPI jobs and task farms on a cluster that outlives its head",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	})
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
+	}
+	group("Jobs", runCommand(), waitCommand(), attachCommand(), logsCommand(), signalCommand(), cancelCommand())
+	group("Clusters", upCommand(), downCommand(), daemonCommand())
+	group("Asking", statusCommand(), nodesCommand(), jobsCommand(), psCommand(), lookupCommand(), kvCommand(), fenceCommand())
+	root.AddCommand(daemonProcessCommand())
+	return root
+}
+
+// exitError ends the command with a status of its own, and perhaps a message.
+type exitError struct {
+	status  int
+	message string
+}
+
+func (e exitError) Error() string { return e.message }
+
+// report prints err and returns the exit status that goes with it.
+func report(err error) int {
+	if err == nil {
+		return 0
+	}
+	if message := strings.TrimSpace(err.Error()); message != "" {
+		note("%s", message)
+	}
+	if exit, ok := errors.AsType[exitError](err); ok {
+		return exit.status
+	}
+	if errors.Is(err, client.ErrNotFound) || errors.Is(err, client.ErrConflict) {
+		return fsm.StatusFailed
+	}
+	return fsm.StatusMuster
+}
+
+// note tells the user something that is not a result.
+func note(format string, args ...any) { fmt.Fprintf(os.Stderr, "muster: "+format+"\n", args...) }

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+	"unicode/utf8"
+)
+
+// alignedRows is how many rows share their column widths, which bounds memory.
+const alignedRows = 10000
+
+func newEncoder(w io.Writer) *json.Encoder {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	return encoder
+}
+
+func printJSON[T any](value T) error { return newEncoder(os.Stdout).Encode(value) }
+
+// table says how to show a list of T to a person.
+type table[T any] struct {
+	header string // tab-separated
+	row    func(T) []string
+	stale  func(T) bool
+}
+
+// print writes items as they come, as a table or a JSON array.
+func (t table[T]) print(items iter.Seq2[T, error], asJSON bool) error {
+	out := bufio.NewWriterSize(os.Stdout, 64<<10)
+	columns := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	encoder := newEncoder(out)
+	n, stale := 0, false
+	for item, err := range items {
+		switch {
+		case err != nil:
+			return cmp.Or(columns.Flush(), out.Flush(), err)
+		case asJSON && n == 0:
+			_ = out.WriteByte('[') // out keeps its first error
+		case asJSON:
+			_ = out.WriteByte(',')
+		case n == 0 && t.header != "":
+			fmt.Fprintln(columns, t.header)
+		case n%alignedRows == 0:
+			err = columns.Flush()
+		}
+		if asJSON {
+			err = encoder.Encode(item)
+		} else if err == nil {
+			err = printRow(columns, t.row(item))
+		}
+		if err != nil {
+			return err
+		}
+		n, stale = n+1, stale || t.stale != nil && t.stale(item)
+	}
+	switch {
+	case asJSON && n == 0:
+		fmt.Fprintln(out, "[]")
+	case asJSON:
+		fmt.Fprintln(out, "]")
+	case n == 0 && t.header != "":
+		fmt.Fprintln(columns, t.header)
+	}
+	err := cmp.Or(columns.Flush(), out.Flush())
+	if stale && !asJSON {
+		noteStale()
+	}
+	return err
+}
+
+func noteStale() { note("stale: no head is in reach, so this is the daemon's own copy") }
+
+func printRow(w io.Writer, cells []string) error {
+	for i, cell := range cells {
+		cells[i] = cmp.Or(printable(cell), "-")
+	}
+	_, err := fmt.Fprintln(w, strings.Join(cells, "\t"))
+	return err
+}
+
+// printable quotes text that would break a line or command a terminal.
+func printable(text string) string {
+	if !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
+		return strconv.Quote(text)
+	}
+	return text
+}
+
+// all presents a list that is already here as one that streams.
+func all[T any](items []T, err error) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		if err != nil {
+			var none T
+			yield(none, err)
+			return
+		}
+		for _, item := range items {
+			if !yield(item, nil) {
+				return
+			}
+		}
+	}
+}
+
+func number[T ~int | ~uint32 | ~uint64](n T) string { return strconv.FormatInt(int64(n), 10) }
+
+// optional shows a number that may not be known yet.
+func optional[T ~int | ~uint32](n *T) string {
+	if n == nil {
+		return ""
+	}
+	return number(*n)
+}

@@ -1,0 +1,146 @@
+// Package api is the calls that clients make on a daemon.
+package api
+
+import (
+	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/keeper"
+	"github.com/muster-hpc/muster/proc"
+	"github.com/muster-hpc/muster/transport"
+)
+
+// The calls. Each is harmless to repeat, on the same daemon or another.
+const (
+	Commit transport.Method[[]fsm.Command, Committed] = "submit"
+
+	GetStatus transport.Method[transport.None, Status]      = "status"
+	Nodes     transport.Method[transport.None, []Node]      = "nodes"
+	Jobs      transport.Method[JobQuery, Page[Job]]         = "jobs"
+	Processes transport.Method[ProcessQuery, Page[Process]] = "procs"
+
+	Get   transport.Method[KeyQuery, fsm.Item]       = "get"
+	List  transport.Method[KeyQuery, Page[fsm.Item]] = "list"
+	Watch transport.Method[WatchQuery, Changes]      = "watch"
+
+	Fit        transport.Method[FitQuery, Fitting]                 = "fit"
+	AwaitJob   transport.Method[ProgressQuery, Progress]           = "awaitjob"
+	ReadOutput transport.Method[OutputQuery, OutputPiece]          = "output"
+	WriteInput transport.Method[Input, keeper.InputProgress]       = "input"
+	Fence      transport.Method[keeper.FenceEntry, transport.None] = "fence"
+
+	UpdateNode transport.Method[fsm.UpdateNode, transport.None] = "updatenode" // of the daemon called
+	AwaitUp    transport.Method[UpQuery, UpProgress]            = "awaitup"
+	AwaitQuiet transport.Method[transport.None, bool]           = "awaitquiet" // until no job runs on a node that is up
+	Stop       transport.Method[transport.None, transport.None] = "stop"       // the daemon called, as part of stopping them all
+)
+
+// Committed answers Commit.
+type Committed struct {
+	Results []fsm.Result
+	Index   uint64 // some index that the log has reached
+}
+
+// Page is part of a list.
+type Page[T any] struct {
+	Items []T
+	More  bool
+}
+
+// JobQuery asks for the jobs from one on, or with Only for that one.
+type JobQuery struct {
+	From proc.JobID
+	Only bool
+}
+
+// ProcessQuery asks for a job's processes from one on, or with Only for that one.
+type ProcessQuery struct {
+	From proc.Name
+	Only bool
+}
+
+// KeyQuery asks for a key, or for those with a prefix from one on.
+type KeyQuery struct {
+	Scope fsm.Scope `codec:"s"`
+	Key   string    `codec:"k"`
+	From  string    `codec:"f,omitempty"`
+	Stale bool      `codec:"x,omitempty"`
+}
+
+// WatchQuery waits for changes after a revision. With none it asks for the current revision.
+type WatchQuery struct {
+	Scope  fsm.Scope
+	Prefix string
+	After  *uint64
+}
+
+// Changes answers a WatchQuery.
+type Changes struct {
+	Items []fsm.Item
+	Next  uint64 // the revision to continue after
+}
+
+// Host names a node that a job may use, and at most how many of its slots (0 for all).
+type Host struct {
+	Name  string
+	Slots int
+}
+
+// FitQuery asks where a job would go if the nodes were idle.
+type FitQuery struct {
+	Spec  fsm.Spec // without Hosts
+	Hosts []Host
+}
+
+// Fitting answers a FitQuery.
+type Fitting struct {
+	Hosts []fsm.Host
+	Map   proc.Map
+}
+
+// ProgressQuery waits for a job to change after an index, or with 0 asks how it stands.
+type ProgressQuery struct {
+	Job   proc.JobID
+	After uint64
+}
+
+// Progress is what an attached client follows.
+type Progress struct {
+	// Changed is the next query's After. If it is this one's, nothing else is set.
+	Changed  uint64
+	Job      Job
+	Attempts []fsm.Attempt
+	Since    uint64     // the index at which the last attempt started, or 0
+	Stdin    *proc.Vpid // where the rank that takes input is, in that attempt
+}
+
+// OutputQuery asks for output from one node, through any daemon.
+type OutputQuery struct {
+	keeper.PartRef
+	Node   proc.Vpid
+	Offset int64
+	Wait   bool
+}
+
+// OutputPiece is some bytes of a spool file.
+type OutputPiece struct {
+	Data []byte
+	// End is set when no more will come, or without Wait when there is no more yet.
+	End bool
+}
+
+// Input is stdin for a rank on one node, through any daemon.
+type Input struct {
+	keeper.Input
+	Node proc.Vpid
+}
+
+// UpQuery waits for nodes to join in a launch, and for the voters to be in place.
+type UpQuery struct {
+	Launch uint64
+	Names  []string
+}
+
+// UpProgress answers an UpQuery.
+type UpProgress struct {
+	Missing []string
+	Ready   bool
+}

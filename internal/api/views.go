@@ -1,0 +1,106 @@
+package api
+
+import (
+	"time"
+
+	"github.com/muster-hpc/muster/proc"
+)
+
+// Status describes the cluster as one daemon sees it.
+type Status struct {
+	Cluster string `json:"cluster"`
+	// Head is the leading node's name, or empty if none is in reach.
+	Head   string   `json:"head"`
+	Term   uint64   `json:"term"`
+	Index  uint64   `json:"index"`
+	Voters []string `json:"voters"`
+	// Tolerates is how many more voters may be lost at once.
+	Tolerates  int    `json:"tolerates"`
+	Nodes      int    `json:"nodes"`
+	NodesUp    int    `json:"nodes_up"`
+	Slots      int    `json:"slots"`
+	Pending    int    `json:"jobs_pending"`
+	Running    int    `json:"jobs_running"`
+	Launch     uint64 `json:"launch"`
+	AnsweredBy string `json:"answered_by"`
+	// Stale is set when no head confirmed the answer.
+	Stale bool `json:"stale"`
+}
+
+// Node is an entry of the node map.
+type Node struct {
+	Name    string    `json:"name"`
+	Aliases []string  `json:"aliases"`
+	Vpid    proc.Vpid `json:"vpid"`
+	State   string    `json:"state"` // up, suspect, lost or left
+	Role    string    `json:"role"`  // head, voter or replica
+	Slots   int       `json:"slots"`
+	CPUs    int       `json:"cpus"`
+	Arch    string    `json:"arch"`
+	URI     string    `json:"uri"`
+	Addr    string    `json:"addr"`
+	// HTTP is the URL of the daemon's HTTP interface, or empty if it has none.
+	HTTP      string `json:"http"`
+	PID       int    `json:"pid"`
+	KeeperPID int    `json:"keeper_pid"`
+	DataDir   string `json:"data_dir"`
+	Stale     bool   `json:"stale"`
+}
+
+// Instant is a moment in Unix nanoseconds, or 0 for one that has not come.
+type Instant int64
+
+// Time returns the instant, or the zero Time.
+func (i Instant) Time() time.Time {
+	if i == 0 {
+		return time.Time{}
+	}
+	return time.Unix(0, int64(i))
+}
+
+// MarshalText writes RFC 3339.
+func (i Instant) MarshalText() ([]byte, error) { return i.Time().UTC().MarshalText() }
+
+// Job describes a job. The counts are of its processes.
+type Job struct {
+	ID        proc.JobID `json:"id"`
+	Name      string     `json:"name"`
+	Kind      string     `json:"kind"`
+	State     string     `json:"state"` // pending, running, done, failed or cancelled
+	Command   []string   `json:"command"`
+	Total     int        `json:"total"`
+	Pending   int        `json:"pending"`
+	Running   int        `json:"running"`
+	Done      int        `json:"done"`
+	Failed    int        `json:"failed"`
+	Cancelled int        `json:"cancelled"`
+	Attempt   int        `json:"attempt"`
+	// ExitCode is the status of the command that ran it, once it has ended.
+	ExitCode *int `json:"exit_code"`
+	// Reason says why it did not succeed.
+	Reason    string  `json:"reason"`
+	Submitted Instant `json:"submitted,omitempty"`
+	Started   Instant `json:"started,omitempty"`
+	Ended     Instant `json:"ended,omitempty"`
+	Stale     bool    `json:"stale"`
+}
+
+// Process is an entry of a job's process map.
+type Process struct {
+	Job   proc.JobID `json:"job"`
+	Rank  proc.Rank  `json:"rank"`
+	State string     `json:"state"`
+	// Node is empty, and Daemon nil, until the process has been placed.
+	Node      string     `json:"node"`
+	Daemon    *proc.Vpid `json:"daemon"`
+	Arch      string     `json:"arch"`
+	LocalRank int        `json:"local_rank"`
+	NodeRank  int        `json:"node_rank"`
+	App       int        `json:"app"`
+	// IsLocal is set if the process is on the node of the daemon that answered.
+	IsLocal  bool `json:"is_local"`
+	PID      int  `json:"pid"`
+	Attempt  int  `json:"attempt"`
+	ExitCode *int `json:"exit_code"`
+	Stale    bool `json:"stale"`
+}

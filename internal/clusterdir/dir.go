@@ -1,0 +1,227 @@
+// Package clusterdir is the layout of a cluster's directory and of its nodes'
+// data directories.
+package clusterdir
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/muster-hpc/muster/proc"
+	"github.com/muster-hpc/muster/transport"
+)
+
+// Format is the version of the files in a cluster directory.
+const Format = 1
+
+// DefaultNodeTimeout is how long a node may be silent before it is lost.
+const DefaultNodeTimeout = 30 * time.Second
+
+// Dir is the absolute path of a cluster directory.
+type Dir string
+
+// Find returns the directory at path, or if that is empty the one that the
+// environment names or implies.
+func Find(path string) (Dir, error) {
+	if path = cmp.Or(path, os.Getenv("MUSTER_DIR")); path == "" {
+		root, err := StateRoot()
+		if err != nil {
+			return "", err
+		}
+		path = filepath.Join(root, defaultName())
+	}
+	path, err := filepath.Abs(path)
+	return Dir(path), err
+}
+
+// StateRoot returns the parent of the default directories.
+func StateRoot() (string, error) {
+	if state := os.Getenv("XDG_STATE_HOME"); state != "" {
+		return filepath.Join(state, "muster"), nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("%w; name a cluster directory with --dir", err)
+	}
+	return filepath.Join(home, ".local", "state", "muster"), nil
+}
+
+// defaultName gives each batch job a cluster of its own.
+func defaultName() string {
+	env := os.Getenv
+	switch {
+	case env("SLURM_JOB_ID") != "":
+		return "slurm-" + env("SLURM_JOB_ID")
+	case env("PBS_JOBID") != "":
+		return "pbs-" + env("PBS_JOBID")
+	case env("LSB_JOBID") != "":
+		return "lsf-" + env("LSB_JOBID") + "." + cmp.Or(env("LSB_JOBINDEX"), "0")
+	case env("SGE_ROOT") != "" && env("JOB_ID") != "":
+		return "sge-" + env("JOB_ID") + "." + cmp.Or(env("SGE_TASK_ID"), "0")
+	case env("CCP_JOBID") != "":
+		return "hpcpack-" + env("CCP_JOBID")
+	}
+	return "default"
+}
+
+// Path returns the path of something in the directory.
+func (d Dir) Path(elem ...string) string { return filepath.Join(string(d), filepath.Join(elem...)) }
+
+// Settings is what a cluster needs to start again as it was.
+type Settings struct {
+	Format int `json:"format"`
+	// Founder is the only member that may begin the log, so that an empty disk
+	// is never taken for a new cluster.
+	Founder proc.MemberID `json:"founder"`
+	// Epoch rises when history is forked, by a recovery.
+	Epoch       uint64        `json:"epoch"`
+	Launch      uint64        `json:"launch"`
+	NodeTimeout time.Duration `json:"node_timeout_ns"`
+	Nodes       []NodePlan    `json:"nodes,omitempty"`
+	// Transient clusters serve one command, and end with its job.
+	Transient bool `json:"transient,omitempty"`
+	// Temporary directories are removed when their cluster ends.
+	Temporary bool `json:"temporary,omitempty"`
+}
+
+// NodePlan is a node that `up` starts. Zero counts stand for the host's cores.
+type NodePlan struct {
+	Name  string `json:"name"`
+	Slots int    `json:"slots"`
+	CPUs  int    `json:"cpus"`
+}
+
+// Secret reads the cluster's secret. The error is fs.ErrNotExist if the
+// directory holds no cluster.
+func (d Dir) Secret() (transport.Secret, error) {
+	text, err := os.ReadFile(d.Path("secret"))
+	if err != nil {
+		return transport.Secret{}, err
+	}
+	secret, err := transport.ParseSecret(string(text))
+	if err != nil {
+		return secret, fmt.Errorf("%s: %w", d.Path("secret"), err)
+	}
+	return secret, nil
+}
+
+// Settings reads the settings. A directory that holds only a copy of the
+// secret, for joining, has the defaults.
+func (d Dir) Settings() (Settings, error) {
+	settings := Settings{Format: Format, Epoch: 1, NodeTimeout: DefaultNodeTimeout}
+	err := readJSON(d.Path("cluster.json"), &settings)
+	if errors.Is(err, fs.ErrNotExist) {
+		return settings, nil
+	}
+	if err == nil && settings.Format > Format {
+		err = fmt.Errorf("%s is in format %d, from a newer version of Muster; this one reads up to format %d", d, settings.Format, Format)
+	}
+	return settings, err
+}
+
+// SaveSettings replaces the settings.
+func (d Dir) SaveSettings(settings Settings) error {
+	return writeJSON(d.Path("cluster.json"), settings, durable)
+}
+
+// BeginLaunch returns the settings for bringing the cluster up, as a new
+// cluster founded by the named node if the directory holds none. The caller
+// holds the directory's Lock, and has saved nothing until it calls SaveSettings.
+func (d Dir) BeginLaunch(founder string) (Settings, error) {
+	settings, err := d.Settings()
+	if err != nil {
+		return settings, err
+	}
+	if _, err = d.Secret(); errors.Is(err, fs.ErrNotExist) {
+		err = d.found(&settings, founder)
+	}
+	settings.Launch = max(settings.Launch, d.StoppedLaunch()) + 1
+	return settings, err
+}
+
+// found writes the secret last, since that is what makes the directory a cluster's.
+func (d Dir) found(settings *Settings, founder string) error {
+	if settings.Launch > 0 {
+		return fmt.Errorf("%s holds a cluster, but its file \"secret\" is missing", d)
+	}
+	var err error
+	if settings.Founder, err = d.Node(founder).Member(); err != nil {
+		return err
+	}
+	if err := d.SaveSettings(*settings); err != nil {
+		return err
+	}
+	return d.SaveSecret(transport.NewSecret())
+}
+
+// SaveSecret stores the cluster's secret.
+func (d Dir) SaveSecret(secret transport.Secret) error {
+	return writeFile(d.Path("secret"), []byte(secret.Reveal()+"\n"), durable)
+}
+
+// Lock makes the directory if need be, and takes the right to start its cluster.
+func (d Dir) Lock(wait time.Duration) (*os.File, error) {
+	if err := makePrivate(string(d)); err != nil {
+		return nil, err
+	}
+	return lock(d.Path("launch.lock"), syscall.LOCK_EX, wait)
+}
+
+// Use keeps a transient cluster up until the file is closed or its holder dies.
+func (d Dir) Use() (*os.File, error) {
+	if err := makePrivate(string(d)); err != nil {
+		return nil, err
+	}
+	return lock(d.Path("use.lock"), syscall.LOCK_SH, time.Second)
+}
+
+// InUse reports whether anyone holds the result of Use.
+func (d Dir) InUse() bool {
+	file, err := lock(d.Path("use.lock"), syscall.LOCK_EX, 0)
+	if err == nil {
+		_ = file.Close()
+	}
+	return errors.Is(err, ErrLocked)
+}
+
+// MarkStopped tells the daemons of a launch, late starters too, to exit.
+func (d Dir) MarkStopped(launch uint64) error {
+	if d.StoppedLaunch() >= launch {
+		return nil
+	}
+	return writeFile(d.Path("stopped"), fmt.Appendln(nil, launch), volatile)
+}
+
+// StoppedLaunch returns the last launch that was stopped, or 0.
+func (d Dir) StoppedLaunch() uint64 {
+	text, _ := os.ReadFile(d.Path("stopped"))
+	launch, _ := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64)
+	return launch
+}
+
+func readJSON[T any](path string, into *T) error {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(text, into); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+func writeJSON[T any](path string, value T, how durability) error {
+	text, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		return err
+	}
+	return writeFile(path, append(text, '\n'), how)
+}

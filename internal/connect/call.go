@@ -1,0 +1,56 @@
+package connect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/notify"
+	"github.com/muster-hpc/muster/transport"
+)
+
+// Call calls a method, again on another daemon if this one dies or has no quorum.
+func Call[Request, Reply any](ctx context.Context, s *Session, method transport.Method[Request, Reply], request Request) (Reply, error) {
+	reply, _, err := call(ctx, s, method, request)
+	return reply, err
+}
+
+// call also reports whether an attempt failed in a way that may have left an effect.
+func call[Request, Reply any](ctx context.Context, s *Session, method transport.Method[Request, Reply], request Request) (reply Reply, uncertain bool, err error) {
+	var troubled time.Time
+	for backoff := (notify.Backoff{Max: 50 * time.Millisecond}); ; {
+		conn, err := s.connect(ctx)
+		if err != nil {
+			return reply, uncertain, err
+		}
+		began := time.Now()
+		if reply, err = method.Call(ctx, conn, request); err == nil {
+			return reply, uncertain, nil
+		}
+		uncertain = uncertain || errors.Is(err, fault.Unreachable) || errors.Is(err, fault.Unknown)
+		switch {
+		case ctx.Err() != nil:
+			return reply, true, ctx.Err()
+		case errors.Is(err, fault.Unreachable):
+			// The daemon died, which says nothing of how long the call had been well.
+			if troubled.IsZero() || time.Since(began) > quorumTime {
+				troubled = time.Now()
+			}
+		case errors.Is(err, fault.NoQuorum), errors.Is(err, fault.Unknown):
+			troubled = cmp.Or(troubled, began)
+			if s.via == "" {
+				_ = conn.Close() // it may be the one that is cut off
+			}
+		default:
+			return reply, uncertain, err
+		}
+		if time.Since(troubled) > quorumTime {
+			return reply, uncertain, err
+		}
+		if time.Since(began) < backoff.Max && conn.Err() == nil {
+			backoff.Pause(ctx, nil)
+		}
+	}
+}

@@ -1,0 +1,177 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/head"
+	"github.com/muster-hpc/muster/internal/keeper"
+	"github.com/muster-hpc/muster/internal/notify"
+	"github.com/muster-hpc/muster/store"
+	"github.com/muster-hpc/muster/transport"
+)
+
+const (
+	// reconnecting is how long without news from the head counts as being out of touch.
+	reconnecting = 5 * time.Second
+	retryPause   = 100 * time.Millisecond
+	goodbyeTime  = 2 * time.Second
+)
+
+var errLeft = errors.New("the node has left")
+
+// agent is the node's reconciler: it keeps the node in the map and under
+// lease, turns the state into orders for the keeper, and commits its news.
+type agent struct {
+	config   *Config
+	store    *store.Store
+	endpoint *transport.Endpoint
+	info     fsm.NodeInfo
+
+	joined   chan struct{} // closed once id is set and the state shows it
+	id       fsm.KeeperID
+	joinOnce sync.Once
+
+	leaseUntil atomic.Int64 // set only once the grant's index is applied
+	leased     chan struct{}
+	stopping   atomic.Bool // the whole cluster is, so this node is not leaving it
+}
+
+func newAgent(config *Config, s *store.Store, endpoint *transport.Endpoint, info fsm.NodeInfo) *agent {
+	return &agent{config: config, store: s, endpoint: endpoint, info: info, joined: make(chan struct{}), leased: make(chan struct{}, 1)}
+}
+
+// awaitJoined returns the node's identity in the state.
+func (a *agent) awaitJoined(ctx context.Context) (fsm.KeeperID, error) {
+	select {
+	case <-a.joined:
+		return a.id, nil
+	case <-ctx.Done():
+		return fsm.KeeperID{}, ctx.Err()
+	}
+}
+
+func (a *agent) join(ctx context.Context) error {
+	if err := a.store.Sync(ctx); err != nil {
+		return err
+	}
+	settings := &a.config.Settings
+	op := fsm.Join{Info: a.info, Vpid: a.config.Vpid, Succeeds: a.config.Succeeds, Launch: settings.Launch, NodeTimeout: settings.NodeTimeout}
+	a.store.View(func(state *fsm.State) {
+		// What the node has changed since its keeper started outlasts its daemons.
+		for node := range state.Nodes() {
+			if node.Keeper == a.info.Keeper {
+				op.Info.Aliases, op.Info.Slots, op.Info.CPUs = node.Aliases, node.Slots, node.CPUs
+			}
+		}
+	})
+	result, err := a.store.Propose(ctx, &op)
+	if err == nil {
+		err = a.store.Sync(ctx)
+	}
+	if err == nil {
+		a.joinOnce.Do(func() {
+			a.id = fsm.KeeperID{Node: result.Node, Keeper: a.info.Keeper}
+			close(a.joined)
+		})
+	}
+	return err
+}
+
+// renew keeps the node a member, and its lease running.
+func (a *agent) renew(ctx context.Context) error {
+	for complained := ""; ctx.Err() == nil; notify.Pause(ctx, retryPause, nil) {
+		err := a.join(ctx)
+		for err == nil {
+			err = a.holdLease(ctx)
+		}
+		if ctx.Err() == nil && err.Error() != complained {
+			complained = err.Error()
+			a.config.Log.Warn("not a member; asking to join", "why", err)
+		}
+	}
+	return ctx.Err()
+}
+
+// holdLease gets one lease, and returns when the next is due. That is at once
+// if the head changes or the connection breaks, to show that this node lives.
+func (a *agent) holdLease(ctx context.Context) error {
+	asked := a.config.Clock()
+	current, changed := a.store.Head()
+	index, err := store.AskHead(ctx, a.store, head.Renew, a.id)
+	if err == nil {
+		err = a.store.CatchUp(ctx, index)
+	}
+	if err != nil {
+		return err
+	}
+	timeout := a.store.Header().NodeTimeout
+	a.leaseUntil.Store(int64(asked + head.LeaseTime(timeout)))
+	select {
+	case a.leased <- struct{}{}:
+	default:
+	}
+	ctx, cancel := context.WithTimeout(ctx, asked+head.RenewEvery(timeout)-a.config.Clock())
+	defer cancel()
+	go notify.CancelOn(ctx, changed, cancel)
+	if conn, err := a.endpoint.Peer(ctx, current.Member); err == nil {
+		notify.CancelOn(ctx, conn.Done(), cancel)
+	}
+	return nil
+}
+
+// report commits the keeper's news, and returns errLeft once the keeper has left.
+func (a *agent) report(ctx context.Context) error {
+	for committed := uint64(0); ; {
+		collected, err := keeper.Collect.Call(ctx, a.config.Link, committed)
+		if err != nil {
+			return err
+		}
+		if collected.Left && (len(collected.News) == 0 || a.stopping.Load()) {
+			return errLeft
+		}
+		if err := a.commit(ctx, collected); err == nil {
+			committed = collected.First + uint64(len(collected.News))
+		} else if collected.Left {
+			return errLeft
+		} else if !notify.Pause(ctx, retryPause, nil) {
+			return ctx.Err()
+		}
+	}
+}
+
+// commit gives up after a while, so that a keeper that has left is noticed without a quorum.
+func (a *agent) commit(ctx context.Context, collected keeper.Collected) error {
+	ctx, cancel := whileMoving(ctx, a.store, goodbyeTime)
+	defer cancel()
+	id, err := a.awaitJoined(ctx)
+	if err == nil {
+		_, err = a.store.Propose(ctx, &fsm.Report{From: id, First: collected.First, News: collected.News})
+	}
+	if errors.Is(err, fault.Evicted) {
+		return nil // the news is of work that has been taken away
+	}
+	return err
+}
+
+// sayGoodbye has the node's work given to others at once.
+func (a *agent) sayGoodbye() {
+	select {
+	case <-a.joined:
+	default:
+		return
+	}
+	if a.stopping.Load() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), goodbyeTime)
+	defer cancel()
+	if _, err := a.store.Propose(ctx, &fsm.Mark{ID: a.id, State: fsm.Left}); err != nil {
+		a.config.Log.Warn("could not tell the cluster that this node is leaving", "error", err)
+	}
+}

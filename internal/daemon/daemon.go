@@ -1,0 +1,169 @@
+// Package daemon wires a node's store, gossip and head duties together, keeps
+// its keeper in step with the state, and answers clients.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/child"
+	"github.com/muster-hpc/muster/internal/clusterdir"
+	"github.com/muster-hpc/muster/internal/head"
+	"github.com/muster-hpc/muster/internal/keeper"
+	"github.com/muster-hpc/muster/internal/spool"
+	"github.com/muster-hpc/muster/membership"
+	"github.com/muster-hpc/muster/proc"
+	"github.com/muster-hpc/muster/store"
+	"github.com/muster-hpc/muster/transport"
+)
+
+// Options is what a keeper tells each daemon that it starts.
+type Options struct {
+	Dir      clusterdir.Dir
+	Settings clusterdir.Settings
+	Name     string
+	Aliases  []string
+	Vpid     *proc.Vpid
+	Slots    int
+	CPUs     int
+	Listen   string   // empty to choose
+	Join     []string // daemons that the cluster directory may not list
+	// Succeeds is an earlier member of this name that is known to be dead.
+	Succeeds      proc.MemberID
+	Keeper        uint64
+	KeeperProcess child.Identity
+}
+
+// Config describes a Daemon.
+type Config struct {
+	Options
+	Network transport.Network
+	Clock   keeper.Clock
+	Link    *transport.Conn // to the keeper
+	// Orphaned kills what the keeper started, after the keeper has died.
+	Orphaned func()
+	Log      *slog.Logger
+}
+
+// Daemon is the half of a node that holds state. It may be killed at any moment.
+type Daemon struct {
+	config   Config
+	endpoint *transport.Endpoint
+	gossip   *membership.Gossip
+	store    *store.Store
+	agent    *agent
+}
+
+// Start opens the node's port and store, and publishes its contact.
+func Start(config Config) (*Daemon, error) {
+	secret, err := config.Dir.Secret()
+	if err != nil {
+		return nil, err
+	}
+	data := config.Dir.Node(config.Name)
+	member, logDir, err := data.OpenLog(store.HasLog)
+	if err != nil {
+		return nil, err
+	}
+	d := &Daemon{config: config}
+	book := &addressBook{dir: config.Dir, join: config.Join, self: config.Name}
+	var addr string
+	d.endpoint, addr, err = book.listen(config.Listen, transport.Config{
+		Network: config.Network, Secret: secret, Epoch: config.Settings.Epoch, Member: member, Resolve: book.resolve, Log: config.Log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	duties := &head.Head{Log: config.Log, Vanished: func() map[proc.MemberID]bool { return d.gossip.Vanished() }}
+	d.store = store.New(store.Config{
+		Endpoint: d.endpoint, Dir: logDir, Founder: member == config.Settings.Founder,
+		LogOpened: data.NoteLog, Peers: book.peers, Lead: duties.Lead, Log: config.Log,
+	})
+	duties.Store, book.store = d.store, d.store
+	d.gossip, err = membership.Start(membership.Config{Endpoint: d.endpoint, Secret: secret, Advertise: addr, Expected: book.expected})
+	if err != nil {
+		return nil, errors.Join(err, d.endpoint.Close())
+	}
+	book.gossip = d.gossip
+	self := child.Self()
+	d.agent = newAgent(&d.config, d.store, d.endpoint, fsm.NodeInfo{
+		Name: config.Name, Aliases: config.Aliases, Member: member, Arch: machineArch(), Slots: config.Slots, CPUs: config.CPUs,
+		Addr: addr, DataDir: string(data), PID: self.PID, KeeperPID: config.KeeperProcess.PID, Keeper: config.Keeper,
+	})
+	duties.Register(&d.endpoint.Mux)
+	d.serve(secret.Cluster(), spool.Dir(data.Spool()))
+
+	if err = d.store.Start(); err == nil {
+		d.endpoint.Serve(d.store.Index)
+		err = config.Dir.SaveContact(clusterdir.Contact{
+			Name: config.Name, Aliases: config.Aliases, Member: member, Addr: addr, Socket: d.endpoint.LocalAddr(),
+			Keeper: config.KeeperProcess, Daemon: self,
+		})
+	}
+	if err != nil {
+		return nil, errors.Join(err, d.close())
+	}
+	config.Log.Info("listening", "node", config.Name, "addr", addr)
+	return d, nil
+}
+
+func (d *Daemon) serve(cluster string, output spool.Dir) {
+	mux := &d.endpoint.Mux
+	reader := reader{d.store, d.config.Name, d.endpoint.Member()}
+	queries{reader, cluster}.register(mux)
+	keys{reader}.register(mux)
+	jobs{reader}.register(mux)
+	streams{reader, d.endpoint, d.config.Link, output}.register(mux)
+	lifecycle{reader, d.agent}.register(mux)
+}
+
+// Run works until the node has left, which returns nil, or until ctx ends or
+// the daemon cannot go on.
+func (d *Daemon) Run(ctx context.Context) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	var tasks sync.WaitGroup
+	for _, task := range []func(context.Context) error{d.agent.renew, d.agent.order, d.agent.report, d.agent.awaitStop} {
+		tasks.Go(func() { stop(task(ctx)) })
+	}
+	select {
+	case <-ctx.Done():
+	case <-d.store.Failed():
+		stop(d.store.Err())
+	case <-d.config.Link.Done():
+		stop(d.config.Link.Err())
+	}
+	tasks.Wait()
+	err := context.Cause(ctx)
+	switch {
+	case errors.Is(err, errLeft):
+		d.agent.sayGoodbye()
+		err = nil
+	case d.config.Link.Err() != nil:
+		d.config.Orphaned()
+		d.agent.sayGoodbye()
+		err = errors.New("the keeper died; its processes have been killed")
+	case errors.Is(err, store.ErrStuck):
+		err = errors.Join(err, d.config.Dir.Node(d.config.Name).Renew())
+	}
+	return errors.Join(err, d.close())
+}
+
+// closeTimeout lets a daemon whose disk hangs exit all the same.
+const closeTimeout = 2 * time.Second
+
+func (d *Daemon) close() error {
+	closed := make(chan error, 1)
+	go func() { closed <- errors.Join(d.endpoint.Close(), d.gossip.Close(), d.store.Close()) }()
+	select {
+	case err := <-closed:
+		return err
+	case <-time.After(closeTimeout):
+		return fmt.Errorf("the store did not close within %v", closeTimeout)
+	}
+}

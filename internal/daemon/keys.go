@@ -1,0 +1,74 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/api"
+	"github.com/muster-hpc/muster/transport"
+)
+
+// keys answers writes, and reads of the dstore.
+type keys struct{ reader }
+
+func (k keys) register(mux *transport.Mux) {
+	api.Commit.Handle(mux, k.commit)
+	api.Get.Handle(mux, k.get)
+	api.List.Handle(mux, k.list)
+	api.Watch.Handle(mux, k.watch)
+}
+
+func (k keys) commit(ctx context.Context, commands []fsm.Command) (api.Committed, error) {
+	ctx, cancel := whileMoving(ctx, k.store, quorumPatience)
+	defer cancel()
+	results, err := k.store.Commit(ctx, commands)
+	return api.Committed{Results: results, Index: k.store.Index()}, err
+}
+
+func (k keys) syncUnless(ctx context.Context, stale bool) error {
+	if stale {
+		return nil
+	}
+	return k.sync(ctx)
+}
+
+func (k keys) get(ctx context.Context, q api.KeyQuery) (fsm.Item, error) {
+	if err := k.syncUnless(ctx, q.Stale); err != nil {
+		return fsm.Item{}, err
+	}
+	return view(k.reader, func(state *fsm.State) (fsm.Item, error) { return state.Get(q.Scope, q.Key) })
+}
+
+func (k keys) list(ctx context.Context, q api.KeyQuery) (page api.Page[fsm.Item], err error) {
+	if err := k.syncUnless(ctx, q.Stale); err != nil {
+		return page, err
+	}
+	return view(k.reader, func(state *fsm.State) (api.Page[fsm.Item], error) {
+		size := 0
+		for item := range state.List(q.Scope, q.Key, q.From) {
+			if page.More = size > pageBytes; page.More {
+				break
+			}
+			page.Items, size = append(page.Items, item), size+item.Size()
+		}
+		return page, state.CheckScope(q.Scope)
+	})
+}
+
+func (k keys) watch(ctx context.Context, q api.WatchQuery) (changes api.Changes, err error) {
+	if q.After == nil {
+		if err := k.sync(ctx); err != nil {
+			return changes, err
+		}
+		return view(k.reader, func(state *fsm.State) (api.Changes, error) {
+			return api.Changes{Next: state.Revision()}, state.CheckScope(q.Scope)
+		})
+	}
+	changes.Next = *q.After
+	outage := k.hold(ctx, func(state *fsm.State) bool {
+		changes.Items, changes.Next, err = state.Changes(q.Scope, q.Prefix, changes.Next, pageBytes)
+		return err != nil || len(changes.Items) > 0
+	})
+	return changes, cmp.Or(err, outage)
+}

@@ -1,0 +1,115 @@
+package daemon
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/api"
+	"github.com/muster-hpc/muster/internal/keeper"
+	"github.com/muster-hpc/muster/internal/notify"
+	"github.com/muster-hpc/muster/membership"
+	"github.com/muster-hpc/muster/proc"
+	"github.com/muster-hpc/muster/transport"
+)
+
+// stopCheck is how often a daemon looks for a reason to stop that nobody told
+// it of. It acts on a stopped state one check later, so that the news spreads first.
+const stopCheck = time.Second
+
+// awaitStop makes the node leave once its cluster has been stopped, even if the
+// client that stopped it has died or could not reach this daemon.
+func (a *agent) awaitStop(ctx context.Context) error {
+	dir, launch := a.config.Dir, a.config.Settings.Launch
+	for wasStopped := false; notify.Pause(ctx, stopCheck, nil); {
+		stopped, idle := false, false
+		select {
+		case <-a.joined:
+			a.store.View(func(state *fsm.State) { launch, stopped, idle = state.Launch, state.Stopped(), state.Idle() })
+		default:
+		}
+		switch {
+		case stopped && wasStopped, launch > 0 && a.store.SinceContact() > reconnecting && dir.StoppedLaunch() >= launch:
+			if err := a.stop(ctx, launch); err != nil {
+				return err
+			}
+		case idle && !stopped && a.config.Settings.Transient && a.store.Header().Head == a.info.Member && !dir.InUse():
+			soon, cancel := context.WithTimeout(ctx, stopCheck)
+			_, _ = a.store.Propose(soon, &fsm.Shutdown{}) // tried again at the next check
+			cancel()
+		}
+		wasStopped = stopped
+	}
+	return ctx.Err()
+}
+
+func (a *agent) stop(ctx context.Context, launch uint64) error {
+	a.stopping.Store(true)
+	if err := a.config.Dir.MarkStopped(launch); err != nil {
+		a.config.Log.Warn("mark the cluster as stopped", "error", err)
+	}
+	_, err := keeper.Leave.Call(ctx, a.config.Link, transport.None{})
+	return err
+}
+
+// lifecycle answers the calls that start, change and stop nodes.
+type lifecycle struct {
+	reader
+	agent *agent
+}
+
+func (l lifecycle) register(mux *transport.Mux) {
+	api.AwaitUp.Handle(mux, l.awaitUp)
+	api.AwaitQuiet.Handle(mux, l.awaitQuiet)
+	api.UpdateNode.Handle(mux, l.update)
+	api.Stop.Handle(mux, func(ctx context.Context, _ transport.None) (transport.None, error) {
+		return transport.None{}, l.agent.stop(ctx, max(l.store.Header().Launch, l.agent.config.Settings.Launch))
+	})
+}
+
+func (l lifecycle) update(ctx context.Context, op fsm.UpdateNode) (_ transport.None, err error) {
+	ctx, cancel := whileMoving(ctx, l.store, quorumPatience)
+	defer cancel()
+	if op.ID, err = l.agent.awaitJoined(ctx); err == nil {
+		_, err = l.store.Propose(ctx, &op)
+	}
+	return transport.None{}, err
+}
+
+func (l lifecycle) awaitUp(ctx context.Context, q api.UpQuery) (progress api.UpProgress, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, keeper.Hold)
+	defer cancel()
+	voters, standbys := membership.Quota(len(q.Names))
+	_ = l.store.Await(ctx, func(state *fsm.State) bool { // running out of time is no error
+		names, members := map[string]bool{}, map[proc.MemberID]bool{}
+		for node := range state.Nodes() {
+			if node.State == fsm.Up && node.Launch >= q.Launch {
+				names[node.Name], members[node.Member] = true, true
+			}
+		}
+		countUp := func(of []proc.MemberID) int {
+			return len(slices.DeleteFunc(slices.Clone(of), func(m proc.MemberID) bool { return !members[m] }))
+		}
+		progress.Missing = slices.DeleteFunc(slices.Clone(q.Names), func(name string) bool { return names[name] })
+		voting := countUp(state.Voters)
+		progress.Ready = len(progress.Missing) == 0 && voting >= voters && voting+countUp(state.Standbys) >= voters+standbys
+		return progress.Ready
+	})
+	return progress, nil
+}
+
+func (l lifecycle) awaitQuiet(ctx context.Context, _ transport.None) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, keeper.Hold)
+	defer cancel()
+	return l.store.Await(ctx, func(state *fsm.State) bool {
+		for job := range state.RunningJobs() {
+			for _, part := range job.Run.Parts {
+				if part.State == fsm.PartRunning && state.Node(part.Node).State == fsm.Up {
+					return false
+				}
+			}
+		}
+		return state.Stopping
+	}) == nil, nil
+}

@@ -1,0 +1,73 @@
+package head
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/membership"
+	"github.com/muster-hpc/muster/proc"
+)
+
+// catchUpRound is how long a standby is awaited before the plan is made afresh.
+const catchUpRound = 2 * time.Second
+
+// keepVoters takes one step towards the right voters.
+func (t term) keepVoters(ctx context.Context) (time.Duration, error) {
+	var roster membership.Roster
+	roster.Voters, roster.Standbys = t.office.Members()
+	var header fsm.Header
+	t.store.View(func(state *fsm.State) {
+		header, roster.Head = state.Header, state.Head
+		for node := range state.Nodes() {
+			switch node.State {
+			case fsm.Up:
+				roster.Up = append(roster.Up, node.Member)
+			case fsm.Suspect:
+				roster.Suspect = append(roster.Suspect, node.Member)
+			}
+		}
+	})
+	change := roster.Next()
+	if header.Stopping {
+		change = membership.Change{}
+	}
+	record := fsm.SetVoters{Voters: roster.Voters, Standbys: roster.Standbys}
+	if change.Action == membership.Enlist {
+		record.Standbys = append(record.Standbys, change.Member)
+	}
+	if !slices.Equal(record.Voters, header.Voters) || !slices.Equal(record.Standbys, header.Standbys) {
+		if _, err := t.store.Propose(ctx, &record); err != nil {
+			return 0, err
+		}
+	}
+	switch change.Action {
+	case membership.Enlist:
+		return 0, t.office.AddStandby(change.Member)
+	case membership.Promote:
+		return 0, t.promote(ctx, change.Member, change.Replaces)
+	case membership.Demote:
+		return 0, t.office.Demote(change.Member)
+	case membership.Remove:
+		return 0, t.office.Remove(change.Member)
+	}
+	return idle, nil
+}
+
+// promote removes the dead voter first. With both in, the quorum would be
+// larger while the living were no more.
+func (t term) promote(ctx context.Context, standby, replaces proc.MemberID) error {
+	ctx, cancel := context.WithTimeout(ctx, catchUpRound)
+	defer cancel()
+	if err := t.office.AwaitLog(ctx, standby); err != nil {
+		return fmt.Errorf("standby %s is still catching up", standby)
+	}
+	if replaces != "" {
+		if err := t.office.Remove(replaces); err != nil {
+			return err
+		}
+	}
+	return t.office.Promote(standby)
+}

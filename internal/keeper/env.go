@@ -1,0 +1,53 @@
+package keeper
+
+import (
+	"slices"
+	"strings"
+)
+
+// A pattern is a variable's name, or with a final * the start of one.
+type patterns []string
+
+func (ps patterns) match(variable string) bool {
+	name, _, _ := strings.Cut(variable, "=")
+	return slices.ContainsFunc(ps, func(p string) bool {
+		prefix, wild := strings.CutSuffix(p, "*")
+		return name == p || wild && strings.HasPrefix(name, prefix)
+	})
+}
+
+var (
+	// nodeVariables describe an allocation or its devices, so a job gets the
+	// node's and not the submitter's.
+	nodeVariables = patterns{
+		"SLURM_*", "SLURMD_*", "PBS_*", "LSB_*", "SGE_*", "PE_HOSTFILE", "NSLOTS", "NHOSTS", "CCP_*",
+		"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK",
+	}
+	// launcherVariables tell a process its place in a parallel job. Inherited
+	// from either side they would make MPI abort, or give all ranks one number.
+	launcherVariables = patterns{
+		"PMI_*", "PMIX_*", "PRTE_*", "HYDI_*", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", "FLUX_JOB_ID",
+		"OMPI_COMM_WORLD_*", "OMPI_MCA_ess*", "OMPI_MCA_orte_hnp_uri", "OMPI_MCA_orte_local_daemon_uri",
+		"SLURM_STEP*", "SLURM_CPU_BIND*", "SLURM_PMI*", "SLURM_SRUN_*", "SLURM_PROCID", "SLURM_LOCALID", "SLURM_GTIDS",
+		"SLURM_NTASKS", "SLURM_NPROCS", "SLURM_TASKS_PER_NODE", "SLURM_TASK_PID",
+		"MUSTER_DIR", "MUSTER_JOB", "MUSTER_RANK", "MUSTER_SIZE", "MUSTER_LOCAL_RANK", "MUSTER_NODE",
+		"MUSTER_ATTEMPT", "MUSTER_TMPDIR", "MUSTER_TASK",
+	}
+	userSettings = patterns{"PMIX_MCA_*"}
+)
+
+// jobEnv returns the variables that all of a job's processes on this node share.
+func jobEnv(submitter, node []string, own ...string) []string {
+	var env []string
+	for _, variable := range submitter {
+		if userSettings.match(variable) || !nodeVariables.match(variable) && !launcherVariables.match(variable) {
+			env = append(env, variable)
+		}
+	}
+	for _, variable := range node {
+		if nodeVariables.match(variable) && !launcherVariables.match(variable) {
+			env = append(env, variable)
+		}
+	}
+	return slices.Clip(append(env, own...))
+}

@@ -1,0 +1,211 @@
+package keeper
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/child"
+	"github.com/muster-hpc/muster/internal/disk"
+	"github.com/muster-hpc/muster/internal/pmi"
+	"github.com/muster-hpc/muster/proc"
+)
+
+// linger is how long what the ranks left behind, such as a filter on their
+// output, has to end by itself.
+const linger = 500 * time.Millisecond
+
+// part is this node's share of one run.
+type part struct {
+	config   *Config
+	id       fsm.RunID
+	journal  *journal
+	lease    *lease
+	exchange *exchange
+	output   *output
+	input    *input
+	// stopping ends when the part is told to stop.
+	stopping context.Context
+	tellStop context.CancelFunc
+	launch   Launching // set once, by prepare
+
+	mu        sync.Mutex
+	grace     time.Duration
+	ranks     []*rank // those started so far
+	started   bool    // no more will be
+	signals   []fsm.Signal
+	signalled int
+}
+
+func newPart(config *Config, id fsm.RunID, journal *journal, lease *lease) *part {
+	p := &part{config: config, id: id, journal: journal, lease: lease, input: newInput()}
+	p.stopping, p.tellStop = context.WithCancel(context.Background())
+	p.exchange = &exchange{announce: func(cards []fsm.Card) { p.report(fsm.News{Fenced: &fsm.Fenced{Cards: cards}}) }}
+	p.output = newOutput(config.Spool.RunFile(id), func(err error) {
+		p.fail(fsm.StatusMuster, "node %s cannot store the output: %v", config.Name, err)
+	})
+	return p
+}
+
+func (p *part) report(news fsm.News) {
+	news.Run = p.id
+	p.journal.add(news)
+}
+
+func (p *part) fail(status int, format string, args ...any) {
+	p.report(fsm.News{Failure: &fsm.Failure{Status: status, Reason: fmt.Sprintf(format, args...)}})
+}
+
+// obey is called with the keeper's lock, as are prepare and stop.
+func (p *part) obey(order PartOrder) Need {
+	if order.Stop && p.stopping.Err() == nil {
+		p.stop(true)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.signals = order.Signals
+	p.deliverSignals()
+	return Need{Run: p.id, Launch: p.launch.Spec == nil, Release: p.exchange.behind(order.Fences)}
+}
+
+// prepare reports whether the part is new, and must now be run.
+func (p *part) prepare(l Launching, nodeTimeout time.Duration) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.launch.Spec != nil {
+		return false
+	}
+	p.launch, p.grace = l, l.Spec.Grace
+	p.exchange.open(l.Map.Ranks(l.Node))
+	p.input.patience = max(nodeTimeout, 4*Hold)
+	return true
+}
+
+// stop ends the part's processes: by SIGTERM first if gently, else at once.
+func (p *part) stop(gently bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !gently {
+		p.grace = 0
+	}
+	p.tellStop()
+	for _, r := range p.ranks {
+		r.process.Terminate(p.grace)
+	}
+}
+
+// deliverSignals holds signals back until every rank is there to get them.
+func (p *part) deliverSignals() {
+	for ; p.started && p.signalled < len(p.signals); p.signalled++ {
+		signal := p.signals[p.signalled]
+		for _, r := range p.ranks {
+			if signal.To.Rank == proc.RankWildcard || signal.To.Rank == r.number {
+				r.process.Signal(syscall.Signal(signal.Number))
+			}
+		}
+	}
+}
+
+func (p *part) run() {
+	scratch := filepath.Join(p.config.Scratch, fmt.Sprintf("%d.%d", p.id.Job, p.id.Attempt))
+	// MPICH names shared memory after the key-value space, so each attempt has its own.
+	job := pmi.Job{
+		KVSName:  fmt.Sprintf("muster-%s-%d-%d", p.config.Cluster, p.id.Job, p.id.Attempt),
+		Size:     p.launch.Map.Size(),
+		Universe: p.launch.Universe,
+		Mapping:  pmi.Mapping(p.launch.Map),
+	}
+	var running sync.WaitGroup
+	if err := p.startRanks(job, scratch, &running); err != nil && p.stopping.Err() == nil {
+		status := fsm.StatusMuster
+		if refused, ok := errors.AsType[*child.StartError](err); ok {
+			status = refused.Code
+		}
+		p.fail(status, "%v (on %s)", err, p.config.Name)
+	}
+	p.noteStarted()
+	running.Wait()
+	killed := p.stopping.Err() != nil
+	p.endLeftovers()
+	p.input.close()
+	size := p.output.close()
+	if err := disk.RemoveTree(scratch); err != nil {
+		p.config.Log.Warn("remove a job's temporary directory", "error", err)
+	}
+	if killed {
+		pmi.RemoveSegments(job.KVSName)
+	}
+	p.report(fsm.News{Finished: &fsm.Finished{Output: size}})
+}
+
+func (p *part) startRanks(job pmi.Job, scratch string, running *sync.WaitGroup) error {
+	if err := os.MkdirAll(scratch, 0o700); err != nil {
+		return err
+	}
+	env := jobEnv(p.launch.Spec.Env, p.config.Env,
+		"MUSTER_DIR="+p.config.ClusterDir, "MUSTER_NODE="+p.config.Name, "MUSTER_TMPDIR="+scratch,
+		"MUSTER_JOB="+strconv.Itoa(int(p.id.Job)), "MUSTER_ATTEMPT="+strconv.Itoa(p.id.Attempt), "MUSTER_SIZE="+strconv.Itoa(job.Size))
+	numbers := p.launch.Map.Ranks(p.launch.Node)
+	for local, number := range numbers {
+		r := &rank{part: p, number: number}
+		own := append(pmi.Env(pmiFD, number, job.Size, local, len(numbers)),
+			"MUSTER_RANK="+strconv.Itoa(int(number)), "MUSTER_LOCAL_RANK="+strconv.Itoa(local))
+		if err := r.start(job, append(env, own...)); err != nil {
+			return err
+		}
+		p.adopt(r)
+		running.Go(r.await)
+	}
+	return nil
+}
+
+// spawn starts a process once the lease allows it.
+func spawn(ctx context.Context, l *lease, spec child.Spec) (child.Process, error) {
+	for {
+		if err := l.await(ctx); err != nil {
+			return nil, err
+		}
+		if process, err := l.config.Starter.Start(spec); !errors.Is(err, child.ErrPaused) {
+			return process, err
+		}
+	}
+}
+
+func (p *part) adopt(r *rank) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.ranks = append(p.ranks, r)
+	if p.stopping.Err() != nil {
+		r.process.Terminate(p.grace)
+	}
+}
+
+func (p *part) noteStarted() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.started = true
+	p.deliverSignals()
+	var pids []int32
+	for _, r := range p.ranks {
+		pids = append(pids, int32(r.process.PID()))
+	}
+	if pids != nil {
+		p.report(fsm.News{Started: pids})
+	}
+}
+
+func (p *part) endLeftovers() {
+	impatient := time.AfterFunc(linger, func() { p.stop(true) })
+	defer impatient.Stop()
+	for _, r := range p.ranks {
+		<-r.process.Gone()
+		r.close()
+	}
+}

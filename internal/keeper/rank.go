@@ -1,0 +1,100 @@
+package keeper
+
+import (
+	"errors"
+	"os"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/child"
+	"github.com/muster-hpc/muster/internal/pmi"
+	"github.com/muster-hpc/muster/internal/spool"
+	"github.com/muster-hpc/muster/proc"
+)
+
+// pmiFD is the PMI socket's number in a rank.
+const pmiFD = 3
+
+// rank is one process of a part, and its side of PMI.
+type rank struct {
+	part    *part
+	number  proc.Rank
+	process child.Process
+	stdout  *capture
+	stderr  *capture
+	pmi     *os.File
+	inMPI   atomic.Bool // between init and finalize
+}
+
+func (r *rank) start(job pmi.Job, env []string) error {
+	p, spec := r.part, r.part.launch.Spec
+	var files descriptors
+	defer files.closeChildEnds()
+	var stdin *os.File
+	if spec.Stdin != nil && *spec.Stdin == r.number {
+		stdin = files.pipeToChild()
+	} else {
+		files.null()
+	}
+	stdout, stderr, socket := files.pipeFromChild(), files.pipeFromChild(), files.socket()
+	app, err := spec.AppOf(r.number), files.err
+	if err == nil {
+		r.process, err = spawn(p.stopping, p.lease, child.Spec{Argv: spec.Apps[app].Argv, Env: env, Dir: spec.Dir, Files: files.child})
+	}
+	if err != nil {
+		files.closeOwnEnds()
+		return err
+	}
+	if stdin != nil {
+		p.input.open(stdin, func(note string) { p.output.note(r.number, note) })
+	}
+	r.stdout = startCapture(stdout, func(record []byte) { p.output.append(r.number, spool.Stdout, record) })
+	r.stderr = startCapture(stderr, func(record []byte) { p.output.append(r.number, spool.Stderr, record) })
+	r.pmi = socket
+	go func() {
+		if err := pmi.Serve(socket, job, app, r); errors.Is(err, pmi.ErrProtocol) {
+			p.fail(fsm.StatusMuster, "rank %d on %s: %v", r.number, p.config.Name, err)
+		}
+	}()
+	return nil
+}
+
+// await reports the rank's exit.
+func (r *rank) await() {
+	<-r.process.Exited()
+	p, exit := r.part, r.process.Exit()
+	exited := &fsm.Exited{Rank: r.number, Code: uint8(exit.Code), Stopped: p.stopping.Err() != nil}
+	if exit.Signal != 0 {
+		exited.Signal = unix.SignalName(exit.Signal)
+	}
+	if exit.Code == 0 && r.inMPI.Load() && p.launch.Map.Size() > 1 { // its peers would wait for ever
+		p.fail(fsm.StatusFailed, "rank %d on %s exited without calling MPI_Finalize", r.number, p.config.Name)
+	}
+	p.exchange.exit(r.number, func(fences int) {
+		exited.Fences = fences
+		p.report(fsm.News{Exited: exited})
+	})
+}
+
+// close is called once nothing that the rank started is left to write.
+func (r *rank) close() {
+	r.stdout.finish()
+	r.stderr.finish()
+	_ = r.pmi.Close()
+}
+
+func (r *rank) Init()                         { r.inMPI.Store(true) }
+func (r *rank) Finalize()                     { r.inMPI.Store(false) }
+func (r *rank) Get(key string) (string, bool) { return r.part.exchange.get(key) }
+func (r *rank) Put(key, value string) error   { return r.part.exchange.put(r.number, key, value) }
+func (r *rank) Fence() error                  { return r.part.exchange.fence(r.part.stopping, r.number, 0) }
+
+func (r *rank) Abort(code int) {
+	status := int(uint8(code))
+	if status == 0 && code != 0 { // a multiple of 256 must not pass for success
+		status = fsm.StatusFailed
+	}
+	r.part.fail(status, "rank %d on %s called MPI_Abort with code %d", r.number, r.part.config.Name, code)
+}

@@ -1,0 +1,120 @@
+// Package node makes a keeper and its daemon out of real processes.
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"os"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/child"
+	"github.com/muster-hpc/muster/internal/clusterdir"
+	"github.com/muster-hpc/muster/internal/daemon"
+	"github.com/muster-hpc/muster/internal/disk"
+	"github.com/muster-hpc/muster/internal/keeper"
+	"github.com/muster-hpc/muster/internal/notify"
+	"github.com/muster-hpc/muster/internal/spool"
+	"github.com/muster-hpc/muster/transport"
+)
+
+// DaemonCommand is the argument with which a keeper runs this executable as its daemon.
+const DaemonCommand = "daemon-process"
+
+const (
+	solitude = 15 * time.Minute
+	// farewell is how long a daemon has to report that its node has left.
+	farewell = 6 * time.Second
+	// steady is how long a daemon must have lived to be restarted without delay.
+	steady = time.Second
+	linkFD = 3
+)
+
+const (
+	methodOptions transport.Method[transport.None, daemon.Options] = "options"
+	// methodStarted tells the keeper how the daemon's start went: empty for well.
+	methodStarted transport.Method[string, transport.None] = "started"
+)
+
+// Owner names a node among all on this host, for the marks on its processes and its scratch.
+func Owner(secret transport.Secret, name string) string { return secret.Cluster() + "-" + name }
+
+// CleanUp removes what a node that is no longer running left on this host.
+func CleanUp(owner string) error {
+	child.Sweep(owner)
+	return clusterdir.RemoveScratch(owner)
+}
+
+// RunKeeper makes this process a node's keeper until the node has left, which
+// ending ctx asks it to do.
+func RunKeeper(ctx context.Context, options daemon.Options, log *slog.Logger) error {
+	secret, err := options.Dir.Secret()
+	if err != nil {
+		return err
+	}
+	data := options.Dir.Node(options.Name)
+	lock, err := data.Lock()
+	if errors.Is(err, clusterdir.ErrLocked) {
+		return fmt.Errorf("node %s is already running from %s", options.Name, options.Dir)
+	} else if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err := succeed(&options); err != nil {
+		return err
+	}
+	owner := Owner(secret, options.Name)
+	supervisor, err := child.NewSupervisor(owner)
+	if err != nil {
+		return err
+	}
+	if err := clusterdir.RemoveScratch(owner); err != nil {
+		return err
+	}
+	scratch, err := clusterdir.Scratch(owner)
+	if err != nil {
+		return err
+	}
+	options.Keeper, options.KeeperProcess = rand.Uint64(), child.Self()
+	k := keeper.New(keeper.Config{
+		Name: options.Name, Cluster: secret.Cluster(), ClusterDir: string(options.Dir), Spool: spool.Dir(data.Spool()), Scratch: scratch,
+		Env: os.Environ(), Starter: supervisor, Clock: keeper.BootClock, Solitude: solitude, Log: log,
+	})
+	context.AfterFunc(ctx, k.Leave)
+	err = newMinder(k, supervisor, options, log).mind()
+	k.Leave()
+	<-k.Left()
+	return errors.Join(err, clusterdir.RemoveScratch(owner), withdraw(options))
+}
+
+// succeed waits out the daemon of a keeper that has just died, which is still
+// killing by the mark that this keeper will use, and notes a dead predecessor.
+func succeed(options *daemon.Options) error {
+	last, err := options.Dir.Contact(options.Name)
+	if err != nil || !last.Keeper.Local() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), farewell)
+	defer cancel()
+	for backoff := (notify.Backoff{Max: 20 * time.Millisecond}); !last.Dead(); {
+		if last.Keeper.Alive() || !backoff.Pause(ctx, nil) {
+			return fmt.Errorf("node %s is already running, with keeper %d and daemon %d", last.Name, last.Keeper.PID, last.Daemon.PID)
+		}
+	}
+	options.Succeeds = last.Member
+	return nil
+}
+
+// withdraw removes the node's contact, and with the last one a temporary
+// directory that no client is left to remove.
+func withdraw(options daemon.Options) error {
+	if contact, err := options.Dir.Contact(options.Name); err == nil && contact.Keeper == options.KeeperProcess {
+		_ = options.Dir.RemoveContact(options.Name) // a leftover is recognised as dead
+	}
+	if options.Settings.Temporary && len(options.Dir.ContactNames()) == 0 && !options.Dir.InUse() {
+		return disk.RemoveTree(string(options.Dir))
+	}
+	return nil
+}
