@@ -137,7 +137,7 @@ func missing(copies []copied, outputs []fsm.Output) error {
 		switch output := outputs[i]; {
 		case output.State == fsm.PartFinished && c.bytes >= output.Bytes:
 		case c.cut != nil:
-			return fmt.Errorf("%w: %v", ErrOutputLost, c.cut)
+			return fmt.Errorf("%w: %w", ErrOutputLost, c.cut)
 		case output.State == fsm.PartFinished:
 			return fmt.Errorf("%w: the node with vpid %d has %d of the %d bytes that it stored", ErrOutputLost, output.Node, c.bytes, output.Bytes)
 		}

@@ -109,11 +109,11 @@ func (f *follower) feed(ctx context.Context, source *inputSource, in api.Input) 
 	for ctx.Err() == nil {
 		if len(in.Data) == 0 && !in.EOF {
 			var err error
-			if in.Data, err = source.at(ctx, in.Offset); err != nil && err != io.EOF {
+			if in.Data, err = source.at(ctx, in.Offset); err != nil && !errors.Is(err, io.EOF) {
 				f.fail(fmt.Errorf("stdin: %w", err))
 				return
 			}
-			in.EOF = err == io.EOF
+			in.EOF = errors.Is(err, io.EOF)
 		}
 		progress, err := connect.Call(ctx, f.client.session, api.WriteInput, in)
 		if err != nil && ctx.Err() == nil && !errors.Is(err, fault.Evicted) {

@@ -82,8 +82,9 @@ func shieldNegativeNumbers(args []string) []string {
 		return args
 	}
 	args = slices.Clone(args)
+	negative := regexp.MustCompile(`^-\.?\d`)
 	for i, arg := range args {
-		if negative, _ := regexp.MatchString(`^-\.?\d`, arg); negative && args[i-1] != "--if-revision" {
+		if negative.MatchString(arg) && args[i-1] != "--if-revision" {
 			args[i] = shield + arg
 		}
 	}

@@ -153,7 +153,7 @@ func (s *Session) dial(ctx context.Context) (hopeful bool, err error) {
 	case s.via != "":
 		return alive.Load(), fault.Unreachable.Errorf("the daemon of %s does not answer: %v", names[0], errs[0])
 	case alive.Load():
-		return true, fmt.Errorf("%w in reach: no daemon of %s answers (%v)", ErrNoCluster, s.Dir, errs[len(errs)-1])
+		return true, fmt.Errorf("%w in reach: no daemon of %s answers (%s)", ErrNoCluster, s.Dir, errs[len(errs)-1].Error())
 	}
 	return false, s.stopped()
 }

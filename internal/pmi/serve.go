@@ -72,7 +72,7 @@ func (s *session) end(err error, line []byte) error {
 	if cause, ok := errors.AsType[violation](err); ok {
 		// The caller needs the violation, whether or not the rank hears of it.
 		_ = s.refuse("error", string(cause))
-		return fmt.Errorf("%w: %s: %s", ErrProtocol, cause, quoteRequest(line))
+		return fmt.Errorf("%w: %w: %s", ErrProtocol, cause, quoteRequest(line))
 	}
 	if errors.Is(err, errHungUp) {
 		return nil

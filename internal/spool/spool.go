@@ -112,7 +112,7 @@ func Read(path string, offset, limit int64) ([]byte, error) {
 	}
 	data := make([]byte, max(min(limit, info.Size()-offset), 0))
 	n, err := file.ReadAt(data, offset)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		err = nil
 	}
 	return data[:n], err
