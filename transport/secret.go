@@ -15,28 +15,33 @@ import (
 )
 
 // Secret is the one credential of a cluster. Every key, and the cluster's
-// identity, is derived from it. It sits behind a pointer so that no print or
-// log verb shows it; Reveal is the only way out.
-type Secret struct{ key *[32]byte }
+// identity, is derived from it. No print or log verb shows it; Reveal is the
+// only way out.
+type Secret struct {
+	// Given a wrong verb, fmt follows a pointer to an array, but never one to a string.
+	key *string
+}
+
+const secretSize = 32
 
 // NewSecret returns a random secret.
 func NewSecret() Secret {
-	s := Secret{new([32]byte)}
-	_, _ = rand.Read(s.key[:]) // documented never to fail
-	return s
+	key := make([]byte, secretSize)
+	_, _ = rand.Read(key) // documented never to fail
+	return Secret{new(string(key))}
 }
 
 // ParseSecret reads what Reveal returned.
 func ParseSecret(text string) (Secret, error) {
 	key, err := hex.DecodeString(strings.TrimSpace(text))
-	if err != nil || len(key) != 32 {
+	if err != nil || len(key) != secretSize {
 		return Secret{}, errors.New("a secret is 64 hexadecimal digits")
 	}
-	return Secret{(*[32]byte)(key)}, nil
+	return Secret{new(string(key))}, nil
 }
 
 // Reveal returns the secret as text, for the file that holds it.
-func (s Secret) Reveal() string { return hex.EncodeToString(s.key[:]) }
+func (s Secret) Reveal() string { return hex.EncodeToString([]byte(*s.key)) }
 
 func (s Secret) String() string { return "secret of cluster " + s.Cluster() }
 
@@ -47,7 +52,7 @@ func (s Secret) Cluster() string { return hex.EncodeToString(s.derive("cluster i
 func (s Secret) GossipKey() []byte { return s.derive("gossip") }
 
 func (s Secret) derive(purpose string) []byte {
-	key, err := hkdf.Key(sha256.New, s.key[:], nil, "muster "+purpose, 32)
+	key, err := hkdf.Key(sha256.New, []byte(*s.key), nil, "muster "+purpose, 32)
 	if err != nil {
 		panic(err) // only for lengths that HKDF cannot produce
 	}
