@@ -32,9 +32,10 @@ const (
 	headerSize = 9
 )
 
-// maxServing bounds the calls that one connection has in progress. Past it the
-// connection is not read, which slows the caller instead of growing the callee.
-const maxServing = 1 << 14
+// maxCalls bounds the calls in progress in each direction. The caller holds
+// back any more, since a callee that is full stops reading, and would then miss
+// cancellations, pings and the end of the connection.
+const maxCalls = 1 << 14
 
 func newFrame(kind frameKind, call uint64) []byte {
 	frame := append(make([]byte, lengthSize, 128), byte(kind))
@@ -49,8 +50,9 @@ type Conn struct {
 	raw    net.Conn
 	mux    *Mux
 	out    outbox
-	heard  atomic.Bool // bytes have arrived since the watchdog last looked
-	slots  chan struct{}
+	heard  atomic.Bool   // bytes have arrived since the watchdog last looked
+	calls  chan struct{} // a token for each call made
+	slots  chan struct{} // and for each being answered
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 
@@ -71,7 +73,8 @@ func NewConn(raw net.Conn, mux *Mux, patience time.Duration) *Conn {
 		raw:     raw,
 		mux:     mux,
 		out:     outbox{filled: make(chan struct{}, 1)},
-		slots:   make(chan struct{}, maxServing),
+		calls:   make(chan struct{}, maxCalls),
+		slots:   make(chan struct{}, maxCalls),
 		waiting: map[uint64]chan<- []byte{},
 		serving: map[uint64]context.CancelFunc{},
 	}
@@ -102,6 +105,15 @@ func (c *Conn) fail(cause error) {
 }
 
 func (c *Conn) call(ctx context.Context, method string, request any) ([]byte, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	select {
+	case c.calls <- struct{}{}: // on a closed connection every holder soon lets go
+		defer func() { <-c.calls }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 	answer := make(chan []byte, 1)
 	c.mu.Lock()
 	c.last++
@@ -206,7 +218,9 @@ func (c *Conn) dispatch(call uint64, body []byte) error {
 	c.serving[call] = cancel
 	c.mu.Unlock()
 	go func() {
-		if err := c.answer(ctx, call, body[1:end], body[end:]); err != nil {
+		// An error that the closing connection caused would pass for a refusal,
+		// though the handler may have acted.
+		if err := c.answer(ctx, call, body[1:end], body[end:]); err != nil && ctx.Err() == nil {
 			c.out.push(wire.Append(newFrame(errorFrame, call), fault.From(err)))
 		}
 		take(&c.mu, c.serving, call)
