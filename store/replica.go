@@ -35,6 +35,7 @@ type Replica struct {
 	state      *fsm.State
 	recent     []entry // ends at state.Index
 	recentSize int
+	broken     error // an entry could not be applied, so no later one may be
 }
 
 func newReplica() *Replica { return &Replica{state: fsm.New()} }
@@ -79,12 +80,13 @@ func (r *Replica) apply(index uint64, data []byte) ([]fsm.Result, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	prev := r.state.Index
-	if index <= prev {
-		return nil, nil
+	if index <= prev || r.broken != nil {
+		return nil, r.broken
 	}
 	results, err := r.state.Apply(index, data)
 	if err != nil {
 		r.state, r.recent, r.recentSize = fsm.New(), nil, 0 // serve nothing from half an entry
+		r.broken = err
 		return nil, err
 	}
 	e := entry{Index: index, Prev: prev, Data: data}
