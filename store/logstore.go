@@ -38,6 +38,7 @@ type logStore struct {
 	snapshots raft.SnapshotStore
 	fail      context.CancelCauseFunc
 	patience  time.Duration
+	broken    atomic.Bool   // a write has failed, so no later one is tried
 	votedIn   atomic.Uint64 // the last term in which this process voted
 }
 
@@ -68,11 +69,17 @@ func openLogStore(dir string, logger hclog.Logger, fail context.CancelCauseFunc)
 	return d, nil
 }
 
+var errBroken = errors.New("an earlier write to the log failed")
+
 func (d *logStore) guard(write func() error) error {
+	if d.broken.Load() {
+		return errBroken
+	}
 	watchdog := time.AfterFunc(d.patience, func() { d.fail(fmt.Errorf("a write to the log has hung for %v", d.patience)) })
 	defer watchdog.Stop()
 	err := write()
 	if err != nil {
+		d.broken.Store(true)
 		d.fail(fmt.Errorf("write the log: %w", err))
 	}
 	return err
@@ -107,5 +114,11 @@ func (d *logStore) SetUint64(key []byte, value uint64) error {
 	if string(key) == "LastVoteTerm" {
 		d.votedIn.Store(value)
 	}
-	return d.guard(func() error { return d.BoltStore.SetUint64(key, value) })
+	err := d.guard(func() error { return d.BoltStore.SetUint64(key, value) })
+	if string(key) == "CurrentTerm" {
+		// Raft would panic. A term that is not stored does no harm, as no vote
+		// or entry can be stored after it.
+		return nil
+	}
+	return err
 }
