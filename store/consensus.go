@@ -26,6 +26,7 @@ type consensus struct {
 	net     *raftNet
 	ctx     context.Context
 	stop    context.CancelFunc
+	watched uint64 // the last term whose head got a watchHead; for Raft's main loop only
 }
 
 func raftConfig(s *Store) *raft.Config {
@@ -81,7 +82,9 @@ func (c *consensus) start(config *raft.Config, founder bool) error {
 	}
 	if founder {
 		alone := raft.Configuration{Servers: []raft.Server{{ID: config.LocalID, Address: c.net.LocalAddr()}}}
-		err := raft.BootstrapCluster(config, logs, c.disk, c.disk.snapshots, c.net, alone)
+		// The term goes to a scratch store. Raft writes it before the first entry,
+		// and after a crash between the two would never found the log.
+		err := raft.BootstrapCluster(config, logs, raft.NewInmemStore(), c.disk.snapshots, c.net, alone)
 		if err != nil && !errors.Is(err, raft.ErrCantBootstrap) {
 			return err
 		}

@@ -63,7 +63,8 @@ func (s *Store) leaderChanged(c *consensus, leader proc.MemberID) {
 	if leader != "" {
 		s.heads.learn(head)
 	}
-	if leader != "" && leader != s.self {
+	if leader != "" && leader != s.self && head.Term > c.watched {
+		c.watched = head.Term
 		go s.watchHead(c, head)
 	}
 }
@@ -72,8 +73,15 @@ func (s *Store) leaderChanged(c *consensus, leader proc.MemberID) {
 // all that earlier heads committed.
 func (o *Office) hold() {
 	lead, _ := fsm.Encode(&fsm.Lead{Head: o.store.self, Term: o.Term}, 0)
-	if _, err := o.append([]fsm.Command{lead}); err != nil {
-		return
+	// Raft goes on leading whatever happens here, so giving up would leave the
+	// cluster with a head that never serves.
+	for backoff := (notify.Backoff{Max: retryMax}); ; {
+		if _, err := o.append([]fsm.Command{lead}); err == nil {
+			break
+		}
+		if !backoff.Pause(o.ctx, nil) {
+			return
+		}
 	}
 	o.store.config.Log.Info("elected head", "term", o.Term)
 	close(o.ready)
