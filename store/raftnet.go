@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"io"
 	"net"
 	"time"
 
@@ -56,6 +57,17 @@ func (n *raftNet) AppendEntries(id raft.ServerID, to raft.ServerAddress, request
 			return err
 		}
 	}
+}
+
+// InstallSnapshot cannot repeat a call, whose data is spent, so it holds the
+// failure until the follower answers a heartbeat.
+func (n *raftNet) InstallSnapshot(id raft.ServerID, to raft.ServerAddress, request *raft.InstallSnapshotRequest, reply *raft.InstallSnapshotResponse, data io.Reader) error {
+	err := n.NetworkTransport.InstallSnapshot(id, to, request, reply, data)
+	if err != nil {
+		heartbeat := raft.AppendEntriesRequest{RPCHeader: request.RPCHeader, Term: request.Term}
+		_ = n.AppendEntries(id, to, &heartbeat, &raft.AppendEntriesResponse{})
+	}
+	return err
 }
 
 func (n *raftNet) RequestVote(id raft.ServerID, to raft.ServerAddress, request *raft.RequestVoteRequest, reply *raft.RequestVoteResponse) error {
