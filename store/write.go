@@ -21,6 +21,15 @@ func commandsSize(commands []fsm.Command) (size int) {
 	return size
 }
 
+func checkCommands(commands []fsm.Command) error {
+	for i := range commands {
+		if err := commands[i].Check(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Propose commits an operation that is harmless to repeat, and returns its
 // refusal as the error.
 func (s *Store) Propose(ctx context.Context, op fsm.Op) (fsm.Result, error) {
@@ -48,10 +57,8 @@ func (s *Store) ProposeAll(ctx context.Context, ops []fsm.Op) ([]fsm.Result, err
 // Commit commits commands in order, from any daemon, and returns their results.
 // After a failover it sends them again, so one without a Request may be applied twice.
 func (s *Store) Commit(ctx context.Context, commands []fsm.Command) ([]fsm.Result, error) {
-	for i := range commands {
-		if err := commands[i].Check(); err != nil {
-			return nil, err
-		}
+	if err := checkCommands(commands); err != nil {
+		return nil, err
 	}
 	var results []fsm.Result
 	for len(commands) > 0 {
@@ -96,6 +103,10 @@ func (s *Store) flush(groups [][]fsm.Command) ([][]fsm.Result, error) {
 
 func (s *Store) serveCommit(ctx context.Context, commands []fsm.Command) ([]fsm.Result, error) {
 	if _, err := s.Office(ctx); err != nil {
+		return nil, err
+	}
+	// The sender may know operations that this version would fail on at every replay.
+	if err := checkCommands(commands); err != nil {
 		return nil, err
 	}
 	return s.writes.do(ctx, commands)
