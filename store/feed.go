@@ -132,7 +132,11 @@ var errStaleParent = errors.New("the parent has no news from the head")
 func (s *Store) pull(ctx context.Context, parent proc.MemberID) error {
 	call, cancel := context.WithTimeout(ctx, 3*feedBeat)
 	defer cancel()
-	go notify.CancelOn(call, s.lagging.Next(), cancel)
+	// No parent knows more than the head, and a crowd of impatient readers
+	// would otherwise cut every call short.
+	if head, _ := s.heads.current(); parent != head.Member {
+		go notify.CancelOn(call, s.lagging.Next(), cancel)
+	}
 	reply, err := methodFeed.Ask(call, s.config.Endpoint, parent, s.Index())
 	if err != nil {
 		return err

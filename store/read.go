@@ -9,7 +9,7 @@ import (
 	"github.com/muster-hpc/muster/transport"
 )
 
-// feedLag is how long a reader waits for the feed before another parent is tried.
+// feedLag is how long a reader waits on a feed that brings nothing before another parent is tried.
 const feedLag = 250 * time.Millisecond
 
 // witness is a member's Raft term, read after the reads that it vouches for began.
@@ -41,7 +41,7 @@ func (s *Store) Sync(ctx context.Context) error {
 
 // CatchUp waits for an entry that is known to be committed.
 func (s *Store) CatchUp(ctx context.Context, index uint64) error {
-	for s.Index() < index {
+	for reached := s.Index(); reached < index; reached = s.Index() {
 		soon, cancel := context.WithTimeout(ctx, feedLag)
 		err := s.AwaitIndex(soon, index)
 		cancel()
@@ -51,7 +51,9 @@ func (s *Store) CatchUp(ctx context.Context, index uint64) error {
 		if ctx.Err() != nil {
 			return fault.NoQuorum.Errorf("this daemon has not caught up with the head: it is at entry %d of %d", s.Index(), index)
 		}
-		s.lagging.Raise()
+		if s.Index() == reached {
+			s.lagging.Raise()
+		}
 	}
 	return nil
 }
