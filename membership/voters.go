@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/muster-hpc/muster/proc"
@@ -63,7 +64,7 @@ func (r Roster) Next() Change {
 		if standby := first(r.Standbys, up); standby != "" {
 			change := Change{Action: Promote, Member: standby}
 			if len(r.Voters) >= wantVoters {
-				change.Replaces = ailing[0]
+				change.Replaces = cmp.Or(first(ailing, gone), ailing[0])
 			}
 			return change
 		}
