@@ -1,0 +1,225 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+
+	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/notify"
+	"github.com/muster-hpc/muster/proc"
+)
+
+// compact has a member drop all that it has applied but the last entry.
+func (c *cluster) compact(id proc.MemberID) {
+	c.t.Helper()
+	s := c.store(id)
+	r, index := s.raft.Load(), s.Index()
+	must(0, r.machine.await(c.ctx, index))
+	r.machine.due <- 1
+	c.eventually("the log is compacted", func() bool { return must(r.disk.FirstIndex()) >= index })
+}
+
+func (c *cluster) awaitLog(id proc.MemberID) {
+	c.t.Helper()
+	index := c.office().store.Index()
+	c.eventually("a member's own log catches up", func() bool { return c.store(id).raft.Load().LastIndex() >= index })
+}
+
+func TestRestartOfEverythingAfterCompaction(t *testing.T) {
+	c := newCluster(t, 3, 0, 1)
+	first := must(c.store(c.ids[3]).Commit(c.ctx, once(1, putOp("before", "v"))))
+	c.want("before", "v", c.ids...)
+	for _, id := range c.ids[:3] {
+		c.compact(id)
+	}
+	c.put(c.ids[3], "after", "v")
+	c.stop(c.ids...)
+	c.start(c.ids...) // on new ports
+	c.want("before", "v", c.ids...)
+	c.want("after", "v", c.ids...)
+	if again := must(c.store(c.ids[3]).Commit(c.ctx, once(1, putOp("before", "v")))); again[0] != first[0] {
+		t.Errorf("a repeated request got %+v, not %+v", again, first)
+	}
+	c.eventually("every copy is the same", func() bool {
+		return bytes.Equal(saved(c.store(c.ids[0]).Fork()), saved(c.store(c.ids[3]).Fork()))
+	})
+}
+
+func TestVoterBehindTheLogInstallsASnapshot(t *testing.T) {
+	c := newCluster(t, 1, 1, 0)
+	head, behind := c.ids[0], c.ids[1]
+	c.stop(behind)
+	for i := range 5 {
+		c.put(head, "k", fmt.Sprint(i))
+	}
+	c.compact(head)
+	c.put(head, "k", "last")
+	c.start(behind)
+	c.awaitLog(behind)
+	if len(must(c.store(behind).raft.Load().disk.snapshots.List())) == 0 {
+		t.Error("no snapshot was installed")
+	}
+	c.want("k", "last", behind)
+}
+
+// Raft's back-off grows with each failure that it is shown.
+func TestRaftSeesNoFailureUntilTheFollowerIsBack(t *testing.T) {
+	c := newCluster(t, 1, 1, 0)
+	o, away := c.office(), c.ids[1]
+	c.stop(away)
+	id, addr := raft.ServerID(away), raft.ServerAddress(away)
+	header := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(o.store.self), Addr: []byte(o.store.self)}
+	appended, installed := make(chan error, 1), make(chan error, 1)
+	go func() {
+		appended <- o.raft.net.AppendEntries(id, addr, &raft.AppendEntriesRequest{RPCHeader: header, Term: o.Term}, new(raft.AppendEntriesResponse))
+	}()
+	go func() {
+		request := &raft.InstallSnapshotRequest{RPCHeader: header, Term: o.Term, SnapshotVersion: raft.SnapshotVersionMax + 1}
+		installed <- o.raft.net.InstallSnapshot(id, addr, request, new(raft.InstallSnapshotResponse), strings.NewReader(""))
+	}()
+	for i := range 30 {
+		c.put(o.store.self, "k", fmt.Sprint(i))
+	}
+	if len(appended)+len(installed) > 0 {
+		t.Fatalf("%d appends and %d installs failed while the follower was away", len(appended), len(installed))
+	}
+	began := time.Now()
+	c.start(away)
+	c.awaitLog(away)
+	if err := <-appended; err != nil || time.Since(began) > 5*time.Second {
+		t.Errorf("got %v after %v", err, time.Since(began))
+	}
+	if <-installed == nil {
+		t.Error("the failed install passed for a success")
+	}
+}
+
+func TestFeedDoesNotPassForTheLog(t *testing.T) {
+	c := newCluster(t, 1, 0, 1)
+	o, spare := c.office(), c.ids[1]
+	must(o.store.Propose(c.ctx, &fsm.SetVoters{Voters: c.ids[:1], Standbys: c.ids[1:]}))
+	c.eventually("the standby runs Raft", func() bool { return c.store(spare).raft.Load() != nil })
+	c.want("k", "", spare)
+	if o.AwaitLog(c.soon(), spare) == nil {
+		t.Fatal("a standby with an empty log counts as caught up")
+	}
+	must(0, o.AddStandby(spare))
+	must(0, o.AwaitLog(c.ctx, spare))
+
+	must(0, o.Remove(spare))
+	must(o.store.Propose(c.ctx, &fsm.SetVoters{Voters: c.ids[:1]}))
+	c.eventually("it stops Raft when dismissed", func() bool { return c.store(spare).raft.Load() == nil })
+	if !HasLog(c.dirs[spare]) {
+		t.Error("it has forgotten its votes")
+	}
+}
+
+func TestRaftsRiskyPathsAreOff(t *testing.T) {
+	c := newCluster(t, 1, 1, 0)
+	n, follower := c.store(c.ids[0]).raft.Load().net, c.ids[1]
+	if _, err := n.AppendEntriesPipeline(raft.ServerID(follower), raft.ServerAddress(follower)); !errors.Is(err, raft.ErrPipelineReplicationNotSupported) {
+		t.Errorf("opening a pipeline gave %v", err)
+	}
+	r := c.store(follower).raft.Load()
+	r.net.SetHeartbeatHandler(func(rpc raft.RPC) {
+		t.Error("a heartbeat bypassed the main loop")
+		rpc.Respond(new(raft.AppendEntriesResponse), nil)
+	})
+	for range 3 {
+		last := r.LastContact()
+		c.eventually("a heartbeat arrives", func() bool { return r.LastContact().After(last) })
+	}
+}
+
+func TestFounderKilledWhileFounding(t *testing.T) {
+	c := newCluster(t, 1, 0, 0)
+	id := c.ids[0]
+	c.stop(id)
+	disk := must(openLogStore(c.dirs[id], hclog.NewNullLogger(), func(error) {}))
+	must(0, disk.DeleteRange(1, must(disk.LastIndex()))) // leaves a term, but no entry
+	must(0, disk.Close())
+	c.start(id)
+	c.put(id, "k", "v")
+}
+
+func (c *cluster) wantFailure(s *Store, cause string) {
+	c.t.Helper()
+	c.eventually("the store fails", func() bool { return s.Err() != nil })
+	if !strings.Contains(s.Err().Error(), cause) {
+		c.t.Errorf("the store failed with %q, want %q", s.Err(), cause)
+	}
+}
+
+func TestHeadWithAFailingDiskStepsAside(t *testing.T) {
+	c := newCluster(t, 3, 0, 0)
+	o := c.office()
+	must(0, o.raft.disk.Close())
+	other := c.except(o.store.self)[0]
+	c.put(other, "k", "v")
+	c.wantFailure(o.store, "write the log")
+	c.want("k", "v", other)
+	if err := o.raft.disk.SetUint64([]byte("CurrentTerm"), 9); err != nil {
+		t.Errorf("Raft would panic on %v", err)
+	}
+}
+
+func TestNoWriteFollowsAFailedOne(t *testing.T) {
+	disk := must(openLogStore(t.TempDir(), hclog.NewNullLogger(), func(error) {}))
+	defer disk.Close()
+	_ = disk.guard(func() error { return io.ErrShortWrite })
+	if disk.SetUint64([]byte("LastVoteTerm"), 2) == nil || disk.StoreLog(&raft.Log{Index: 1}) == nil {
+		t.Error("a vote or an entry was stored, in a term that may not have been")
+	}
+}
+
+func TestHungDiskFailsTheStore(t *testing.T) {
+	c := newCluster(t, 1, 0, 0)
+	o := c.office()
+	o.raft.disk.patience = time.Millisecond
+	_ = o.raft.disk.guard(func() error {
+		notify.Pause(c.ctx, time.Minute, o.Context().Done())
+		return nil
+	})
+	c.wantFailure(o.store, "has hung")
+}
+
+func TestDeleteRangeInSteps(t *testing.T) {
+	disk := must(openLogStore(t.TempDir(), hclog.NewNullLogger(), func(err error) { t.Error(err) }))
+	defer disk.Close()
+	var logs []*raft.Log
+	for index := range uint64(3000) {
+		logs = append(logs, &raft.Log{Index: index + 1})
+	}
+	must(0, errors.Join(disk.StoreLogs(logs), disk.DeleteRange(1, 2500), disk.DeleteRange(2900, 3000)))
+	if first, last := must(disk.FirstIndex()), must(disk.LastIndex()); first != 2501 || last != 2899 {
+		t.Errorf("entries %d to %d remain, want 2501 to 2899", first, last)
+	}
+}
+
+func TestRepeatedInstallsWithoutProgressFail(t *testing.T) {
+	ctx, fail := context.WithCancelCause(t.Context())
+	defer fail(nil)
+	m := newMachine(newReplica(), fail)
+	install := func(times int) {
+		for range times {
+			must(0, m.Restore(io.NopCloser(bytes.NewReader(saved(fsm.New())))))
+		}
+	}
+	install(stuckAfter)
+	m.Apply(&raft.Log{Index: 1, Data: entryOf(putOp("k", "v"))})
+	if install(stuckAfter); ctx.Err() != nil {
+		t.Fatalf("failed in spite of progress: %v", context.Cause(ctx))
+	}
+	if install(1); !errors.Is(context.Cause(ctx), ErrStuck) {
+		t.Errorf("got %v, want ErrStuck", context.Cause(ctx))
+	}
+}

@@ -1,0 +1,96 @@
+package store
+
+import (
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/muster-hpc/muster/proc"
+)
+
+// countBids counts the requests for votes that TimeoutNow causes.
+func (c *cluster) countBids() *atomic.Int32 {
+	var bids atomic.Int32
+	for _, id := range c.ids {
+		c.store(id).raft.Load().RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
+			if request, ok := o.Data.(raft.RequestVoteRequest); ok && request.LeadershipTransfer {
+				bids.Add(1)
+			}
+			return false
+		}))
+	}
+	return &bids
+}
+
+func (c *cluster) setTimers(timeout time.Duration, ids ...proc.MemberID) {
+	for _, id := range ids {
+		r := c.store(id).raft.Load()
+		config := r.ReloadableConfig()
+		config.HeartbeatTimeout, config.ElectionTimeout = timeout, timeout
+		must(0, r.ReloadConfig(config))
+	}
+}
+
+func TestDeadHeadIsReplacedWithoutTimers(t *testing.T) {
+	for name, restart := range map[string]bool{"connection refused": false, "new process": true} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t, 3, 0, 0)
+			head, bids := c.head(), c.countBids()
+			survivors := c.except(head)
+			c.want("k", "", survivors...)
+			c.setTimers(time.Hour, survivors...)
+			if restart {
+				c.isolate(head)
+			}
+			c.stop(head)
+			if restart {
+				c.start(head)
+				c.heal()
+			}
+			c.eventually("a voter stands for election", func() bool { return bids.Load() > 0 })
+			c.setTimers(heartbeatTimeout, survivors...)
+			c.put(survivors[0], "k", "v")
+		})
+	}
+}
+
+func TestLivingHeadIsLeftToTheTimers(t *testing.T) {
+	c := newCluster(t, 3, 0, 0)
+	bids := c.countBids()
+	for range 3 {
+		c.isolate(c.head())
+		c.heal()
+		c.put(c.ids[1], "k", "v")
+		c.want("k", "v", c.ids...)
+	}
+	head := c.head()
+	c.isolate(head)
+	c.office(head)
+	if bids.Load() > 0 {
+		t.Error("resets or silence were taken for the head's death")
+	}
+}
+
+func TestWhoMayNotStand(t *testing.T) {
+	c := newCluster(t, 3, 1, 0)
+	o := c.office()
+	voters := c.except(o.store.self, c.ids[3])
+	c.want("k", "", c.ids...)
+	c.setTimers(time.Hour, voters...)
+	voted, next := c.store(voters[0]).raft.Load(), c.store(voters[1]).raft.Load()
+	voted.disk.votedIn.Store(o.Term + 1)
+	var unfit atomic.Bool
+	next.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
+		if _, asked := o.Data.(raft.RequestVoteRequest); asked {
+			unfit.Store(true)
+		}
+		return false
+	}))
+	c.stop(o.store.self)
+	c.eventually("the second voter stands", func() bool { return next.disk.votedIn.Load() > o.Term })
+	if unfit.Load() {
+		t.Error("a standby stood for election, or a voter that had voted since")
+	}
+}

@@ -1,0 +1,172 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/notify"
+	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/proc"
+)
+
+func entryOf(ops ...fsm.Op) []byte {
+	e := fsm.Entry{Format: fsm.Format}
+	for _, op := range ops {
+		command, _ := fsm.Encode(op, 0)
+		e.Commands = append(e.Commands, command)
+	}
+	return wire.Marshal(&e)
+}
+
+func TestReplicaTakesEachEntryOnce(t *testing.T) {
+	r := newReplica()
+	for _, index := range []uint64{3, 3, 7, 3, 8, 7} {
+		must(r.apply(index, entryOf(putOp("k", fmt.Sprint(index)))))
+	}
+	if got := r.Fork().Revision(); got != 3 || local(r, "k") != "8" {
+		t.Errorf("got %d writes, ending in %q", got, local(r, "k"))
+	}
+	for after, want := range map[uint64]string{0: "[0>3 3>7 7>8] true", 3: "[3>7 7>8] true", 5: "[] false", 8: "[] true", 9: "[] true"} {
+		entries, kept := r.entriesAfter(after, feedBatch)
+		var links []string
+		for _, e := range entries {
+			links = append(links, fmt.Sprintf("%d>%d", e.Prev, e.Index))
+		}
+		if got := fmt.Sprint(links, kept); got != want {
+			t.Errorf("after %d: got %s, want %s", after, got, want)
+		}
+	}
+}
+
+func TestSnapshotThatIsNoNewerIsIgnored(t *testing.T) {
+	r := newReplica()
+	must(r.apply(5, entryOf(putOp("k", "own"))))
+	for i, want := range []string{"own", "own", "snapshot"} {
+		snapshot, changed := fsm.New(), r.NextChange()
+		must(snapshot.Apply(uint64(4+i), entryOf(putOp("k", "snapshot"))))
+		r.restore(snapshot)
+		if _, kept := r.entriesAfter(0, 1); local(r, "k") != want || kept != (want == "own") {
+			t.Errorf("a snapshot at %d over a state at 5 left %q; entries kept: %v", 4+i, local(r, "k"), kept)
+		}
+		if woken := changed != r.NextChange(); woken != (want == "snapshot") {
+			t.Errorf("a snapshot at %d: watchers woken: %v", 4+i, woken)
+		}
+	}
+}
+
+// Raft goes on delivering until it has been shut down.
+func TestNothingIsAppliedAfterAnUnreadableEntry(t *testing.T) {
+	r := newReplica()
+	for i, data := range [][]byte{wire.Marshal(&fsm.Entry{Format: fsm.Format + 1}), entryOf(putOp("k", "v"))} {
+		if _, err := r.apply(uint64(i+1), data); !errors.Is(err, fsm.ErrNewerFormat) {
+			t.Errorf("entry %d gave %v", i+1, err)
+		}
+	}
+	if entries, _ := r.entriesAfter(0, feedBatch); len(entries) > 0 {
+		t.Errorf("the feed offers %d entries with a hole before them", len(entries))
+	}
+}
+
+func TestTreeShape(t *testing.T) {
+	id := func(i int) proc.MemberID { return proc.MemberID(fmt.Sprint("m", i)) }
+	ops := []fsm.Op{&fsm.SetVoters{Voters: []proc.MemberID{id(7), id(300), id(500)}}}
+	for i := range 580 {
+		ops = append(ops, &fsm.Join{Info: fsm.NodeInfo{Name: string(id(i)), Member: id(i)}})
+	}
+	state := fsm.New()
+	must(state.Apply(1, entryOf(append(ops, &fsm.Mark{ID: fsm.KeeperID{Node: 1}, State: fsm.Suspect})...)))
+	head, children := id(300), map[proc.MemberID]int{}
+	for node := range state.Nodes() {
+		path := ancestors(state, head, node.Member)
+		if node.Member == head && len(path) == 0 {
+			continue
+		}
+		if len(path) == 0 || len(path) > 3 || path[len(path)-1] != head || slices.Contains(path, node.Member) || slices.Contains(path, id(1)) {
+			t.Fatalf("%s has the ancestors %v", node.Member, path)
+		}
+		if state.KeepsLog(node.Member) && len(path) != 1 {
+			t.Errorf("voter %s is not a child of the head: %v", node.Member, path)
+		}
+		if children[path[0]]++; children[path[0]] > 8 {
+			t.Fatalf("%s has more than 8 children", path[0])
+		}
+	}
+}
+
+// grandchild returns a cluster whose last daemon takes the feed from a parent
+// other than the head.
+func grandchild(t *testing.T) (c *cluster, head, parent, leaf proc.MemberID) {
+	c = newCluster(t, 1, 0, fanOut+1)
+	head, parent, leaf = c.ids[0], c.ids[1], c.ids[fanOut+1]
+	c.want("k", "", c.ids...)
+	c.cut([]proc.MemberID{leaf}, c.except(parent, leaf))
+	c.stop(leaf)
+	c.start(leaf)
+	c.put(head, "k", "relayed")
+	c.arrives("k", "relayed", leaf)
+	c.eventually("the leaf knows its place", func() bool {
+		return slices.Equal(c.store(leaf).ancestors(), []proc.MemberID{parent, head})
+	})
+	c.put(head, "k", "again")
+	c.arrives("k", "again", leaf)
+	c.heal()
+	return c, head, parent, leaf
+}
+
+func TestTreeReformsWhenAParentDies(t *testing.T) {
+	c, head, parent, _ := grandchild(t)
+	c.stop(parent)
+	c.put(head, "k", "v")
+	c.arrives("k", "v", c.except(parent)...)
+}
+
+func TestTreeReformsWhenAParentFreezes(t *testing.T) {
+	c, head, parent, _ := grandchild(t)
+	c.isolate(parent)
+	c.put(head, "k", "v")
+	c.arrives("k", "v", c.except(parent)...)
+}
+
+func TestReaderDoesNotWaitForAParentWithoutNews(t *testing.T) {
+	c, head, parent, leaf := grandchild(t)
+	c.cut([]proc.MemberID{parent}, c.except(parent, leaf))
+	c.put(head, "k", "v")
+	began := time.Now()
+	if c.want("k", "v", leaf); time.Since(began) > staleFeed/2 {
+		t.Errorf("the read took %v", time.Since(began))
+	}
+}
+
+func TestParentWithOldNewsIsGivenUp(t *testing.T) {
+	c := newCluster(t, 1, 0, 2)
+	parent, child := c.store(c.ids[1]), c.store(c.ids[2])
+	c.want("k", "", c.ids...)
+	c.stop(c.ids[0])
+	c.eventually("the child gives up", func() bool {
+		for _, s := range []*Store{parent, child} {
+			s.headContact.Store(int64(uptime() - 2*staleFeed))
+		}
+		return errors.Is(child.pull(c.ctx, parent.self), errStaleParent)
+	})
+}
+
+func TestImpatientReadersDoNotStarveTheFeed(t *testing.T) {
+	c := newCluster(t, 1, 0, 1)
+	head, s := c.ids[0], c.store(c.ids[1])
+	c.want("k", "", s.self)
+	ctx, stop := context.WithCancel(c.ctx)
+	defer stop()
+	go func() {
+		for notify.Pause(ctx, time.Millisecond, nil) {
+			s.lagging.Raise()
+		}
+	}()
+	if err := s.pull(ctx, head); err != nil { // lasts a feedBeat, as a slow transfer might
+		t.Errorf("a call to the head was cut short: %v", err)
+	}
+}
