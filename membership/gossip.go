@@ -46,13 +46,16 @@ type Gossip struct {
 
 // Start joins the gossip, in the background.
 func Start(config Config) (*Gossip, error) {
+	return start(config, memberlist.DefaultLANConfig(), rejoinInterval)
+}
+
+func start(config Config, c *memberlist.Config, rejoinEvery time.Duration) (*Gossip, error) {
 	g := &Gossip{config: config}
 	g.table.self, g.table.alive, g.table.seen = config.Endpoint.Member(), map[string]peer{}, map[proc.MemberID]bool{}
 	wire, err := newWire(config.Endpoint, config.Advertise)
 	if err != nil {
 		return nil, err
 	}
-	c := memberlist.DefaultLANConfig()
 	// A name per process: memberlist refuses a known name at a new address.
 	c.Name = rand.Text()
 	c.Transport = wire
@@ -66,7 +69,7 @@ func Start(config Config) (*Gossip, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	g.stop = stop
-	go g.rejoin(ctx)
+	go g.rejoin(ctx, rejoinEvery)
 	return g, nil
 }
 
@@ -79,8 +82,8 @@ func (g *Gossip) Close() error {
 
 // rejoin contacts expected daemons that gossip lacks. That is how a daemon
 // first joins, and how a long partition heals: memberlist forgets the dead.
-func (g *Gossip) rejoin(ctx context.Context) {
-	backoff := notify.Backoff{Max: rejoinInterval}
+func (g *Gossip) rejoin(ctx context.Context, interval time.Duration) {
+	backoff := notify.Backoff{Max: interval}
 	for ok := true; ok; ok = backoff.Pause(ctx, nil) {
 		known := g.table.addrs()
 		missing := slices.DeleteFunc(g.config.Expected(), func(addr string) bool { return known[addr] })
