@@ -19,6 +19,7 @@ func (t term) keepVoters(ctx context.Context) (time.Duration, error) {
 	var roster membership.Roster
 	roster.Voters, roster.Standbys = t.office.Members()
 	var header fsm.Header
+	leaving := false
 	t.store.View(func(state *fsm.State) {
 		header, roster.Head = state.Header, state.Head
 		for node := range state.Nodes() {
@@ -27,11 +28,14 @@ func (t term) keepVoters(ctx context.Context) (time.Duration, error) {
 				roster.Up = append(roster.Up, node.Member)
 			case fsm.Suspect:
 				roster.Suspect = append(roster.Suspect, node.Member)
+			case fsm.Left:
+				leaving = leaving || node.Member == state.Head
 			}
 		}
 	})
 	change := roster.Next()
-	if header.Stopping {
+	// A head on its way out would shrink the voters around itself, and take the quorum along.
+	if header.Stopping || leaving {
 		change = membership.Change{}
 	}
 	record := fsm.SetVoters{Voters: roster.Voters, Standbys: roster.Standbys}
