@@ -133,8 +133,10 @@ func (op *Join) apply(s *State) Result {
 	}
 	node := s.named(op.Info.Name)
 	// The same data, which is locked, or the same keeper proves that the node's
-	// earlier self is not still running somewhere else.
-	if node != nil && node.State.Present() && node.Member != op.Info.Member && node.Keeper != op.Info.Keeper && node.Member != op.Succeeds {
+	// earlier self is not still running somewhere else. So does a later launch,
+	// which begins only once the last has stopped.
+	if node != nil && node.State.Present() && op.Launch <= node.Launch &&
+		node.Member != op.Info.Member && node.Keeper != op.Info.Keeper && node.Member != op.Succeeds {
 		return refuse(fault.Conflict, "another daemon is named %s, at %s, and has not been declared lost", node.Name, node.Addr)
 	}
 	if node == nil {
