@@ -100,7 +100,7 @@ func Up(ctx context.Context, dir clusterdir.Dir, request Request) (clusterdir.Se
 	}
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	var keepers []*os.Process
+	var keepers []launched
 	for vpid, plan := range settings.Nodes {
 		keeper, err := startLocal(dir, settings.Launch, vpid, plan, abort)
 		if err != nil {
@@ -112,12 +112,29 @@ func Up(ctx context.Context, dir clusterdir.Dir, request Request) (clusterdir.Se
 	if err := awaitFormed(ctx, dir, settings); err != nil {
 		err = cmp.Or(context.Cause(ctx), err)
 		stopErr := halt(context.WithoutCancel(ctx), dir, settings.Launch, nil)
-		for _, keeper := range keepers {
-			_ = keeper.Signal(syscall.SIGTERM) // one that has no contact yet
-		}
+		dismiss(keepers)
 		return settings, errors.Join(err, stopErr)
 	}
 	return settings, nil
+}
+
+// launched is a keeper that this process started.
+type launched struct {
+	*os.Process
+	exited <-chan struct{}
+}
+
+// dismiss sees out the keepers that halt missed for having no contact yet.
+func dismiss(keepers []launched) {
+	for _, keeper := range keepers { // errors here mean that the process has gone
+		_ = keeper.Signal(syscall.SIGTERM)
+		_ = keeper.Signal(syscall.SIGCONT)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), exitTime)
+	defer cancel()
+	for _, keeper := range keepers {
+		notify.Pause(ctx, exitTime, keeper.exited)
+	}
 }
 
 func prepare(dir clusterdir.Dir, request Request) (clusterdir.Settings, error) {
@@ -151,14 +168,14 @@ func prepare(dir clusterdir.Dir, request Request) (clusterdir.Settings, error) {
 }
 
 // startLocal starts a keeper in the background, and calls died if it exits.
-func startLocal(dir clusterdir.Dir, launch uint64, vpid int, plan clusterdir.NodePlan, died func(error)) (*os.Process, error) {
+func startLocal(dir clusterdir.Dir, launch uint64, vpid int, plan clusterdir.NodePlan, died func(error)) (launched, error) {
 	data := dir.Node(plan.Name)
 	if err := os.MkdirAll(string(data), 0o700); err != nil {
-		return nil, err
+		return launched{}, err
 	}
 	log, err := os.OpenFile(data.LogFile(), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {
-		return nil, err
+		return launched{}, err
 	}
 	defer log.Close()
 	offset, _ := log.Seek(0, io.SeekEnd)
@@ -170,16 +187,18 @@ func startLocal(dir clusterdir.Dir, launch uint64, vpid int, plan clusterdir.Nod
 	cmd.Dir, cmd.Stdout, cmd.Stderr = "/", log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
-		return nil, err
+		return launched{}, err
 	}
+	exited := make(chan struct{})
 	go func() {
+		defer close(exited)
 		_ = cmd.Wait() // any exit is too early
 		if dir.StoppedLaunch() >= launch {
 			died(errors.New("the cluster was stopped while it was starting"))
 		}
 		died(fmt.Errorf("%s did not start: %s", plan.Name, lastLine(data.LogFile(), offset)))
 	}()
-	return cmd.Process, nil
+	return launched{cmd.Process, exited}, nil
 }
 
 func lastLine(path string, from int64) string {
