@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/fsm"
 	"github.com/muster-hpc/muster/proc"
 )
 
@@ -64,6 +65,9 @@ func (f *runFlags) complete(args []string, counted bool) (err error) {
 	rank, err := strconv.ParseUint(f.stdin, 10, 32)
 	if err != nil {
 		return fmt.Errorf("--stdin takes a rank or none, not %q", f.stdin)
+	}
+	if size := (&fsm.Spec{Apps: f.spec.Apps}).Ranks(); size > 0 && rank >= uint64(size) {
+		return fmt.Errorf("cannot send stdin to rank %d of a job of size %d", rank, size)
 	}
 	if !f.detach && stdinUsable() {
 		f.spec.Stdin = new(proc.Rank(rank))
