@@ -3,11 +3,14 @@ package daemon
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/child"
+	"github.com/muster-hpc/muster/internal/clusterdir"
 	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/internal/head"
 	"github.com/muster-hpc/muster/internal/keeper"
@@ -56,6 +59,14 @@ func (a *agent) awaitJoined(ctx context.Context) (fsm.KeeperID, error) {
 	}
 }
 
+// publish tells clients where this daemon is, and by which names --via finds it.
+func (a *agent) publish(aliases []string) error {
+	return a.config.Dir.SaveContact(clusterdir.Contact{
+		Name: a.info.Name, Aliases: aliases, Member: a.info.Member, Addr: a.info.Addr, Socket: a.endpoint.LocalAddr(),
+		Keeper: a.config.KeeperProcess, Daemon: child.Self(),
+	})
+}
+
 func (a *agent) join(ctx context.Context) error {
 	if err := a.store.Sync(ctx); err != nil {
 		return err
@@ -70,6 +81,11 @@ func (a *agent) join(ctx context.Context) error {
 			}
 		}
 	})
+	if !slices.Equal(op.Info.Aliases, a.info.Aliases) {
+		if err := a.publish(op.Info.Aliases); err != nil {
+			a.config.Log.Warn("publish the node's aliases", "error", err)
+		}
+	}
 	result, err := a.store.Propose(ctx, &op)
 	if err == nil {
 		err = a.store.Sync(ctx)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"sync"
 	"time"
 
@@ -90,20 +91,16 @@ func Start(config Config) (*Daemon, error) {
 		return nil, errors.Join(err, d.endpoint.Close())
 	}
 	book.gossip = d.gossip
-	self := child.Self()
 	d.agent = newAgent(&d.config, d.store, d.endpoint, fsm.NodeInfo{
 		Name: config.Name, Aliases: config.Aliases, Member: member, Arch: machineArch(), Slots: config.Slots, CPUs: config.CPUs,
-		Addr: addr, DataDir: string(data), PID: self.PID, KeeperPID: config.KeeperProcess.PID, Keeper: config.Keeper,
+		Addr: addr, DataDir: string(data), PID: os.Getpid(), KeeperPID: config.KeeperProcess.PID, Keeper: config.Keeper,
 	})
 	duties.Register(&d.endpoint.Mux)
 	d.serve(secret.Cluster(), spool.Dir(data.Spool()))
 
 	if err = d.store.Start(); err == nil {
 		d.endpoint.Serve(d.store.Index)
-		err = config.Dir.SaveContact(clusterdir.Contact{
-			Name: config.Name, Aliases: config.Aliases, Member: member, Addr: addr, Socket: d.endpoint.LocalAddr(),
-			Keeper: config.KeeperProcess, Daemon: self,
-		})
+		err = d.agent.publish(config.Aliases)
 	}
 	if err != nil {
 		return nil, errors.Join(err, d.close())

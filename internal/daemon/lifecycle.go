@@ -74,6 +74,9 @@ func (l lifecycle) update(ctx context.Context, op fsm.UpdateNode) (_ transport.N
 	if op.ID, err = l.agent.awaitJoined(ctx); err == nil {
 		_, err = l.store.Propose(ctx, &op)
 	}
+	if err == nil && op.Aliases != nil {
+		err = l.agent.publish(op.Aliases)
+	}
 	return transport.None{}, err
 }
 
