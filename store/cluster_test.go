@@ -225,8 +225,8 @@ func (c *cluster) cut(side, other []proc.MemberID) {
 
 func (c *cluster) isolate(ids ...proc.MemberID) { c.cut(ids, c.except(ids...)) }
 
-// heal undoes the cuts, and resets the connections that have lost bytes to them.
-func (c *cluster) heal() {
+// reset closes the connections that cross a cut.
+func (c *cluster) reset() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, l := range c.links {
@@ -234,6 +234,13 @@ func (c *cluster) heal() {
 			_ = l.Close()
 		}
 	}
+}
+
+// heal undoes the cuts. A connection that has lost bytes to one cannot go on.
+func (c *cluster) heal() {
+	c.reset()
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	clear(c.cuts)
 }
 

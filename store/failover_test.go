@@ -67,9 +67,10 @@ func TestLivingHeadIsLeftToTheTimers(t *testing.T) {
 	}
 	head := c.head()
 	c.isolate(head)
+	c.reset()
 	c.office(head)
 	if bids.Load() > 0 {
-		t.Error("resets or silence were taken for the head's death")
+		t.Error("a reset or an unreachable host was taken for the head's death")
 	}
 }
 
