@@ -24,6 +24,7 @@ const (
 	reconnecting = 5 * time.Second
 	retryPause   = 100 * time.Millisecond
 	goodbyeTime  = 2 * time.Second
+	joinPatience = time.Second
 )
 
 var errLeft = errors.New("the node has left")
@@ -112,6 +113,24 @@ func (a *agent) renew(ctx context.Context) error {
 		}
 	}
 	return ctx.Err()
+}
+
+// explainDelay says what is wrong with the --join addresses if joining takes
+// long. Gossip tries them for ever, and in silence.
+func (a *agent) explainDelay(ctx context.Context, dialer *transport.Dialer) {
+	notify.Pause(ctx, joinPatience, a.joined)
+	for _, addr := range a.config.Join {
+		select {
+		case <-a.joined:
+			return
+		default:
+		}
+		if conn, _, err := dialer.Dial(ctx, addr, "", transport.Calls); err == nil {
+			_ = conn.Close()
+		} else if ctx.Err() == nil {
+			a.config.Log.Warn("cannot join yet; still trying", "why", err)
+		}
+	}
 }
 
 // holdLease gets one lease, and returns when the next is due. That is at once

@@ -54,6 +54,7 @@ type Config struct {
 // Daemon is the half of a node that holds state. It may be killed at any moment.
 type Daemon struct {
 	config   Config
+	dialer   *transport.Dialer
 	endpoint *transport.Endpoint
 	gossip   *membership.Gossip
 	store    *store.Store
@@ -71,7 +72,7 @@ func Start(config Config) (*Daemon, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Daemon{config: config}
+	d := &Daemon{config: config, dialer: transport.NewDialer(config.Network, secret, config.Settings.Epoch)}
 	book := &addressBook{dir: config.Dir, join: config.Join, self: config.Name}
 	var addr string
 	d.endpoint, addr, err = book.listen(config.Listen, transport.Config{
@@ -128,6 +129,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 	for _, task := range []func(context.Context) error{d.agent.renew, d.agent.order, d.agent.report, d.agent.awaitStop} {
 		tasks.Go(func() { stop(task(ctx)) })
 	}
+	tasks.Go(func() { d.agent.explainDelay(ctx, d.dialer) })
 	select {
 	case <-ctx.Done():
 	case <-d.store.Failed():
