@@ -1,0 +1,102 @@
+package integration
+
+import (
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// trials collects times, whose median a stray slow one does not move.
+type trials []time.Duration
+
+func (ts trials) medianMS() float64 {
+	sorted := slices.Sorted(slices.Values(ts))
+	return (sorted[(len(ts)-1)/2] + sorted[len(ts)/2]).Seconds() * 1000 / 2
+}
+
+func (ts trials) report(b *testing.B) {
+	b.ReportMetric(0, "ns/op") // hides the mean, which includes the preparations
+	b.ReportMetric(ts.medianMS(), "median-ms")
+	b.ReportMetric(slices.Max(ts).Seconds()*1000, "worst-ms")
+}
+
+// BenchmarkFailover times kill -9 of the head's daemon to the next acknowledged
+// write, through a client that is already connected.
+func BenchmarkFailover(b *testing.B) {
+	for _, clientOf := range []string{"survivor", "head"} {
+		b.Run("client-of-"+clientOf, func(b *testing.B) {
+			var times trials
+			for b.Loop() {
+				times = append(times, timeFailover(b, clientOf == "head"))
+			}
+			times.report(b)
+		})
+	}
+}
+
+// timeFailover uses a new cluster, whose head is the daemon that clients try first.
+func timeFailover(b *testing.B, viaHead bool) time.Duration {
+	c := up(b, 3)
+	defer c.stop()
+	head, via := c.node(c.head()), ""
+	if !viaHead {
+		via = c.othersThan(head.Name)[0]
+	}
+	g := c.dial(via)
+	defer g.Close()
+	before, err := g.Status(b.Context())
+	check(b, err)
+	equal(b, "the client is the head's", before.AnsweredBy == head.Name, viaHead)
+	_, err = g.Put(b.Context(), "key", nil)
+	check(b, err)
+
+	began := time.Now()
+	c.signal(head.PID, syscall.SIGKILL)
+	_, err = g.Put(b.Context(), "key", nil)
+	took := time.Since(began)
+	check(b, err)
+	return took
+}
+
+func BenchmarkUp(b *testing.B) {
+	var times trials
+	for b.Loop() {
+		c := newCluster(b)
+		times = append(times, c.try("up", "--local", "3").expect(0).cmd.took)
+		c.stop()
+	}
+	times.report(b)
+}
+
+func BenchmarkWireUp64(b *testing.B) {
+	needC(b, "wireup")
+	againstHydra(b, "16", []string{"-n", "64", "wireup"}, "ok size=64 rounds=1")
+}
+
+func BenchmarkTrue4(b *testing.B) { againstHydra(b, "1", []string{"-n", "4", "true"}) }
+
+// againstHydra runs a job over four nodes of a running cluster, and under Hydra
+// with the same layout. They take turns, so that both see the same machine.
+func againstHydra(b *testing.B, slots string, job []string, output ...string) {
+	needTool(b, "mpiexec.hydra", "MPICH")
+	c := up(b, 4, "--slots", slots)
+	hosts := strings.ReplaceAll("127.0.0.1:N,127.0.0.2:N,127.0.0.3:N,127.0.0.4:N", "N", slots)
+	muster := slices.Concat([]string{executable("muster"), "run"}, job)
+	hydra := slices.Concat([]string{"mpiexec.hydra", "-launcher", "fork", "-localhost", "127.0.0.1", "-hosts", hosts}, job)
+	measure := func(argv []string) time.Duration {
+		cmd := c.program(argv[0], argv[1:]...)
+		cmd.startFed() // an idle stdin, as at a terminal
+		return cmd.wait().expect(0).expectLines(output...).cmd.took
+	}
+	measure(muster)
+	measure(hydra)
+	var ours, theirs trials
+	for b.Loop() {
+		ours, theirs = append(ours, measure(muster)), append(theirs, measure(hydra))
+	}
+	ours.report(b)
+	b.ReportMetric(theirs.medianMS(), "hydra-median-ms")
+	b.ReportMetric(ours.medianMS()/theirs.medianMS(), "muster/hydra")
+}
