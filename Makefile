@@ -22,9 +22,9 @@ unit:
 	$(GO) test $(UNIT_FLAGS) $$($(GO) list ./... | grep -v '/integration$$')
 
 # Given no package, go test shows the output of a run that passes, which ends
-# with the list of what was skipped.
+# with the list of what was skipped. The tests mostly wait, so four fit two cores.
 integration:
-	cd integration && $(GO) test -timeout 15m
+	cd integration && $(GO) test -parallel 4 -timeout 15m
 
 lint:
 	$(GO) vet ./...

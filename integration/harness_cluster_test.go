@@ -130,12 +130,12 @@ func (c *cluster) dial(via string) *client.Client {
 // These are not the product's own types, so that a renamed JSON field fails a test.
 type (
 	status struct {
-		Head       string
-		Term       uint64
-		Voters     []string
-		Tolerates  int
-		AnsweredBy string `json:"answered_by"`
-		Stale      bool
+		Head        string
+		Term, Index uint64
+		Voters      []string
+		Tolerates   int
+		AnsweredBy  string `json:"answered_by"`
+		Stale       bool
 	}
 	node struct {
 		Name, State, Role, Arch, URI string
