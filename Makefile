@@ -20,6 +20,7 @@ test:
 
 unit:
 	$(GO) test $(UNIT_FLAGS) $$($(GO) list ./... | grep -v '/integration$$')
+	@[ $$(id -u) = 0 ] || echo 'SKIPPED for want of root: the transport tests that act as another user'
 
 # Given no package, go test shows the output of a run that passes, which ends
 # with the list of what was skipped. The tests mostly wait, so four fit two cores.
