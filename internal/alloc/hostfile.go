@@ -1,0 +1,55 @@
+package alloc
+
+import (
+	"errors"
+	"fmt"
+)
+
+func readHostfile(path string, within *pool) (Allocation, error) {
+	text, err := readText(path)
+	if err != nil {
+		return Allocation{}, fmt.Errorf("hostfile: %w", err)
+	}
+	return parseHostfile(path, text, within)
+}
+
+func parseHostfile(path, text string, within *pool) (Allocation, error) {
+	r := request{within: within}
+	err := eachLine(path, text, func(line string) error {
+		fields := words(line)
+		e, err := parseEntry(fields[0])
+		if err != nil {
+			return err
+		}
+		if err := e.setOptions(fields[1:]); err != nil {
+			return err
+		}
+		return r.add(e)
+	})
+	if err != nil {
+		return Allocation{}, err
+	}
+	if len(r.sequence) == 0 {
+		return Allocation{}, fmt.Errorf("%s names no hosts", path)
+	}
+	return r.allocation(), nil
+}
+
+func parseHostFlag(list string, within *pool) (Allocation, error) {
+	r := request{within: within, loneName: 1} // as in Open MPI and MPICH
+	for _, item := range split(list, func(r rune) bool { return r == ',' }) {
+		for _, word := range words(item) {
+			e, err := parseEntry(word)
+			if err == nil {
+				err = r.add(e)
+			}
+			if err != nil {
+				return Allocation{}, fmt.Errorf("--host: %w", err)
+			}
+		}
+	}
+	if len(r.sequence) == 0 {
+		return Allocation{}, errors.New("--host names no hosts")
+	}
+	return r.allocation(), nil
+}
