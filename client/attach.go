@@ -35,6 +35,13 @@ type Streams struct {
 	Replay bool
 	// Rank, if set, limits the output to that process's.
 	Rank *proc.Rank
+	// For farms, each task's output comes whole. KeepOrder gives it in order of
+	// task and not of finishing; Tag starts each line with the task's input and a
+	// tab; Earlier includes tasks that were done before the farm was submitted
+	// under its name or last retried.
+	KeepOrder, Tag, Earlier bool
+	// Progress, if set, is told of each change in the job.
+	Progress func(Job)
 	// Note, if set, is told of restarts.
 	Note func(string)
 }
@@ -68,6 +75,9 @@ func (c *Client) copyOutput(ctx context.Context, id proc.JobID, streams Streams,
 	f := &follower{client: c, id: id, follow: follow, streams: streams, fail: fail}
 	go func() {
 		if err := c.track(ctx, id, func(p api.Progress) bool {
+			if streams.Progress != nil {
+				streams.Progress(p.Job)
+			}
 			f.latest.Store(&p)
 			f.moved.Raise()
 			return follow
@@ -81,6 +91,9 @@ func (c *Client) copyOutput(ctx context.Context, id proc.JobID, streams Streams,
 	}
 	if rank := streams.Rank; rank != nil && progress.Job.Total > 0 && int(*rank) >= progress.Job.Total {
 		return Job{}, fault.NotFound.Errorf("job %d has no rank %d: its size is %d", id, *rank, progress.Job.Total)
+	}
+	if progress.Job.Kind == "farm" {
+		return f.copyTasks(ctx, progress)
 	}
 	return f.copyAttempts(ctx)
 }

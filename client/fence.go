@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -19,11 +20,14 @@ import (
 // Fence, called inside a rank, waits until every rank of the job has called it.
 // What each wrote before is then there for all to read.
 func Fence(ctx context.Context) error {
-	name, nameErr := proc.ParseName(os.Getenv("MUSTER_JOB") + "." + os.Getenv("MUSTER_RANK"))
+	name, nameErr := proc.ParseName(cmp.Or(os.Getenv("MUSTER_RUN"), os.Getenv("MUSTER_JOB")) + "." + os.Getenv("MUSTER_RANK"))
 	attempt, attemptErr := strconv.Atoi(os.Getenv("MUSTER_ATTEMPT"))
 	node := os.Getenv("MUSTER_NODE")
 	if nameErr != nil || attemptErr != nil || node == "" {
 		return fault.Invalid.Errorf("a fence works only inside a rank, where MUSTER_JOB, MUSTER_RANK, MUSTER_NODE and MUSTER_ATTEMPT are set")
+	}
+	if name.Job >= fsm.FirstTaskRun { // the attempt is the task's; its job has only one
+		attempt = 0
 	}
 	dir, err := clusterdir.Find("")
 	if err != nil {

@@ -59,6 +59,8 @@ type RunSpec struct {
 	Restarts int
 	// Stdin is the rank that reads [Streams.Stdin]. With nil, all ranks read end of file.
 	Stdin *proc.Rank
+	// Parent is set by Muster itself, for a task of several ranks.
+	Parent *fsm.Parent
 }
 
 func (o *JobOptions) spec() (spec fsm.Spec, err error) {
@@ -102,9 +104,12 @@ func (c *Client) fit(ctx context.Context, run *RunSpec) (spec fsm.Spec, ranks pr
 		return spec, ranks, fault.Invalid.Errorf("the number of restarts cannot be negative")
 	}
 	spec.Policy.Oversubscribe = spec.Policy.Oversubscribe || run.Oversubscribe
-	spec.Apps, spec.Restarts, spec.Stdin = run.Apps, run.Restarts, run.Stdin
+	spec.Apps, spec.Restarts, spec.Stdin, spec.Parent = run.Apps, run.Restarts, run.Stdin, run.Parent
 	if err := checkText(&spec); err != nil {
 		return spec, ranks, err
+	}
+	if spec.Parent != nil { // its farm has been fitted, and waits for nodes that have gone
+		return spec, ranks, nil
 	}
 	fitting, err := connect.Call(ctx, c.session, api.Fit, api.FitQuery{Spec: fsm.Spec{Apps: spec.Apps, Policy: spec.Policy}, Hosts: run.Hosts})
 	if err == nil && run.Stdin != nil && int(*run.Stdin) >= fitting.Map.Size() {

@@ -33,6 +33,7 @@ var opTypes = []func() Op{
 	newOp[Join], newOp[UpdateNode], newOp[Mark],
 	newOp[Put], newOp[Delete],
 	newOp[Submit], newOp[Start], newOp[Stop], newOp[Signal], newOp[Report],
+	newOp[Deal], newOp[Judge], newOp[Retry], newOp[Hold], newOp[Prune], newOp[Drain],
 }
 
 func newOp[T any, P interface {
@@ -104,6 +105,7 @@ type Result struct {
 	Revision uint64       `codec:"r,omitempty"`
 	Job      proc.JobID   `codec:"j,omitempty"`
 	Node     proc.Vpid    `codec:"n,omitempty"`
+	Count    int          `codec:"c,omitempty"`
 }
 
 // Err returns the refusal as an error, or nil.

@@ -66,7 +66,9 @@ type Spec struct {
 	Grace    time.Duration `codec:"grace"`   // from SIGTERM to SIGKILL
 	After    proc.JobID    `codec:"after"`   // a job that must succeed first
 	// Stdin is the rank that the submitter sends input to, if any.
-	Stdin *proc.Rank `codec:"stdin"`
+	Stdin  *proc.Rank `codec:"stdin"`
+	Farm   *FarmSpec  `codec:"farm"`
+	Parent *Parent    `codec:"parent"`
 }
 
 // Ranks returns the number of ranks asked for, or 0 for one in every slot.
@@ -97,7 +99,8 @@ const (
 	NoCause Cause = iota
 	RankFailure
 	NodeLoss
-	Verdict // the head's: out of time, or unable to start
+	Verdict     // the head's: out of time, or unable to start
+	Replacement // by a farm of the same name, which keeps the running tasks that it wants
 	Cancellation
 )
 
@@ -120,15 +123,22 @@ type Job struct {
 	Started   int64 `codec:"started"`
 	Ended     int64 `codec:"ended"`
 
-	Run Run `codec:"run"`
+	// A farm has a Farm, and any other job a Run.
+	Farm *Farm `codec:"farm"`
+	Run  Run   `codec:"run"`
 	// Earlier holds the attempts that were cut short and started again.
 	Earlier []Attempt `codec:"earlier"`
 
 	generation uint64
 }
 
-// Size returns the number of ranks, which is 0 while it depends on the nodes.
-func (j *Job) Size() int { return max(j.Run.Map.Size(), j.Spec.Ranks()) }
+// Size returns the number of tasks or ranks, which is 0 while it depends on the nodes.
+func (j *Job) Size() int {
+	if j.Spec.Farm != nil {
+		return j.Spec.Farm.Tasks.Len()
+	}
+	return max(j.Run.Map.Size(), j.Spec.Ranks())
+}
 
 // Attempt returns the number of the current attempt, from 0.
 func (j *Job) Attempt() int { return len(j.Earlier) }
@@ -176,6 +186,9 @@ func (s *State) edit(id proc.JobID) *Job {
 		clone := *job
 		clone.Run = job.Run.clone()
 		clone.Earlier = slices.Clone(job.Earlier)
+		if job.Farm != nil {
+			clone.Farm = job.Farm.clone()
+		}
 		job = &clone
 		s.jobs.file(job)
 	}
@@ -192,10 +205,10 @@ func (s *State) Job(id proc.JobID) (*Job, error) {
 	return nil, fault.NotFound.Errorf("job %d not found", id)
 }
 
-// Jobs yields the jobs in order, from the given id on.
+// Jobs yields the users' jobs in order, from the given id on.
 func (s *State) Jobs(from proc.JobID) iter.Seq[*Job] {
 	return func(yield func(*Job) bool) {
-		s.jobs.byID.Ascend(from, func(_ proc.JobID, job *Job) bool { return yield(job) })
+		s.jobs.byID.Ascend(from, func(id proc.JobID, job *Job) bool { return id < FirstTaskRun && yield(job) })
 	}
 }
 
@@ -222,17 +235,17 @@ func (s *State) jobsIn(set *btree.Set[proc.JobID]) iter.Seq[*Job] {
 	}
 }
 
-// Eligible returns the present nodes that a job may use, in the order in which
+// Eligible returns the available nodes that a job may use, in the order in which
 // it is mapped onto them, with the slots that it may use on each.
 func (s *State) Eligible(spec *Spec) (nodes []place.Node) {
 	for _, host := range spec.Hosts {
-		if node := s.Node(host.Node); node != nil && node.State.Present() {
+		if node := s.Node(host.Node); node != nil && node.Available() {
 			nodes = append(nodes, place.Node{Vpid: node.Vpid, Slots: min(node.Slots, cmp.Or(host.Slots, node.Slots))})
 		}
 	}
 	if len(spec.Hosts) == 0 {
 		for node := range s.Nodes() {
-			if node.State.Present() {
+			if node.Available() {
 				nodes = append(nodes, place.Node{Vpid: node.Vpid, Slots: node.Slots})
 			}
 		}

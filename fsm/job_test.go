@@ -14,7 +14,7 @@ func (s *script) ranks(id proc.JobID) (ranks []string) {
 	job := must(s.Job(id))
 	var counts Counts
 	for rank := range proc.Rank(job.Size()) {
-		p := s.Process(job, rank)
+		p := s.Processes(job)(rank)
 		counts[p.State]++
 		ranks = append(ranks, fmt.Sprintf("%s/%d/%d/%v", p.Node.Name, p.LocalRank, p.NodeRank, p.State))
 	}
@@ -27,7 +27,7 @@ func TestProcessMapAndNodeRanks(t *testing.T) {
 	first, second := s.start(0, 1, 0, 1), s.start(0, 1, 0)
 	s.tell(1, first, News{Started: []int32{70, 71}}, exit(0, 0))
 	s.want("[b/0/0/done a/0/0/pending b/1/1/running]", s.ranks(first))
-	s.want("71", s.Process(must(s.Job(first)), 2).PID)
+	s.want("71", s.Processes(must(s.Job(first)))(2).PID)
 	s.want("[b/0/2/pending a/0/1/pending]", s.ranks(second))
 	s.tell(1, first, exit(2, 0), finished())
 	s.want("[b/0/3/pending b/1/4/pending b/2/5/pending]", s.ranks(s.start(0, 1, 1, 1)))
@@ -55,7 +55,7 @@ func TestSubmissionsAndStartsAreChecked(t *testing.T) {
 	s.refused(fault.Conflict, &Stop{Job: job, Outcome: Outcome{Cause: Verdict}, Only: &Phase{State: Pending}})
 	s.refused(fault.NotFound, &Signal{To: proc.Name{Job: job, Rank: 2}, Number: 10})
 	s.ok(&Signal{To: proc.Name{Job: job, Rank: proc.RankWildcard}, Number: 10})
-	s.want("1 1", s.Process(must(s.Job(job)), 1).App, len(must(s.Job(job)).Run.Signals))
+	s.want("1 1", s.Processes(must(s.Job(job)))(1).App, len(must(s.Job(job)).Run.Signals))
 }
 
 func TestFirstCrashDecidesTheStatus(t *testing.T) {

@@ -17,10 +17,20 @@ func (op *Submit) apply(s *State) Result {
 	if err := op.check(s); err != nil {
 		return refuseWith(err)
 	}
+	if op.Spec.Parent != nil {
+		return s.submitTaskRun(&op.Spec)
+	}
 	s.jobs.last++
-	s.jobs.file(&Job{ID: s.jobs.last, Spec: &op.Spec, Submitted: s.Time, Changed: s.Index})
+	job := &Job{ID: s.jobs.last, Spec: &op.Spec, Submitted: s.Time, Changed: s.Index}
+	s.jobs.file(job)
 	s.touch()
-	return Result{Job: s.jobs.last}
+	if op.Spec.Farm != nil {
+		if job.Farm = newFarm(job.Size()); op.Spec.Name != "" {
+			s.succeed(job)
+		}
+		s.settle(job)
+	}
+	return Result{Job: job.ID}
 }
 
 func (op *Submit) check(s *State) error {
@@ -41,6 +51,9 @@ func (op *Submit) check(s *State) error {
 	}
 	if _, err := s.Job(spec.After); spec.After != 0 && err != nil {
 		return fault.Invalid.Errorf("cannot wait for job %d: there is no such job", spec.After)
+	}
+	if spec.Farm != nil {
+		return spec.CheckFarm()
 	}
 	return nil
 }
@@ -86,13 +99,16 @@ func (s *State) stop(job *Job, outcome Outcome) {
 
 // settle ends the attempt if none of its processes can be running.
 func (s *State) settle(job *Job) {
+	if job.Farm != nil {
+		s.settleFarm(job)
+		return
+	}
 	if job.Run.Unfinished > 0 {
 		return
 	}
 	switch cause := job.Outcome.Cause; {
 	case cause == NodeLoss && job.Attempt() < job.Spec.Restarts:
-		job.Earlier = append(job.Earlier, Attempt{Reason: job.Outcome.Reason, Outputs: job.Run.outputs()})
-		job.State, job.Outcome, job.Run = Pending, Outcome{}, Run{}
+		job.again(job.Outcome.Reason)
 	case cause == NoCause:
 		job.State = Done
 	case cause == Cancellation:
@@ -105,18 +121,32 @@ func (s *State) settle(job *Job) {
 		job.Run.Fence, job.Run.Signals = Fence{}, nil
 	}
 	s.jobs.file(job)
+	if job.Spec.Parent != nil {
+		s.taskRunEnded(job)
+	}
 }
 
-// release takes back all that a node was running.
-func (s *State) release(node *Node, how string) {
+// again queues a parallel job for another attempt.
+func (j *Job) again(reason string) {
+	j.Earlier = append(j.Earlier, Attempt{Reason: reason, Outputs: j.Run.outputs()})
+	j.State, j.Outcome, j.Run = Pending, Outcome{}, Run{}
+}
+
+// release takes back all that a node was running. Its tasks' attempts get the given ending.
+func (s *State) release(node *Node, how string, ending Ending) {
 	for _, id := range s.jobs.running.Keys() {
-		job, _ := s.Job(id)
-		if part := job.Run.Part(node.Vpid); part == nil || part.State != PartRunning {
+		job, err := s.Job(id)
+		if err != nil { // the job of a task that has just been taken back
 			continue
 		}
-		job = s.edit(id)
-		job.Run.close(node.Vpid, PartLost)
-		s.stop(job, Outcome{Cause: NodeLoss, Status: StatusMuster, Reason: fmt.Sprintf("node %s %s", node.Name, how)})
+		if job.Farm != nil && job.Farm.Hand(node.Vpid) != nil {
+			s.dropHand(s.edit(id), node.Vpid, ending)
+		}
+		if part := job.Run.Part(node.Vpid); part != nil && part.State == PartRunning {
+			job = s.edit(id)
+			job.Run.close(node.Vpid, PartLost)
+			s.stop(job, Outcome{Cause: NodeLoss, Status: StatusMuster, Reason: fmt.Sprintf("node %s %s", node.Name, how)})
+		}
 	}
 }
 
@@ -138,6 +168,10 @@ func (op *Signal) apply(s *State) Result {
 		return refuse(fault.NotFound, "job %d has no process to signal: it is %v", job.ID, job.State)
 	}
 	job = s.edit(job.ID)
+	if job.Farm != nil {
+		s.signalTasks(job, *op)
+		return Result{}
+	}
 	job.Run.Signals = append(job.Run.Signals, *op)
 	return Result{}
 }

@@ -31,16 +31,20 @@ func (s NodeState) Present() bool { return s <= Suspect }
 
 // NodeInfo is what a daemon says about itself.
 type NodeInfo struct {
-	Name      string        `codec:"name"`
-	Aliases   []string      `codec:"aliases"`
-	Member    proc.MemberID `codec:"member"`
-	Arch      string        `codec:"arch"`
-	Slots     int           `codec:"slots"`
-	CPUs      int           `codec:"cpus"`
-	Addr      string        `codec:"addr"`
-	DataDir   string        `codec:"dir"`
-	PID       int           `codec:"pid"`
-	KeeperPID int           `codec:"keeperpid"`
+	Name    string        `codec:"name"`
+	Aliases []string      `codec:"aliases"`
+	Member  proc.MemberID `codec:"member"`
+	Arch    string        `codec:"arch"`
+	Slots   int           `codec:"slots"`
+	CPUs    int           `codec:"cpus"`
+	Memory  int64         `codec:"mem"`
+	GPUs    []string      `codec:"gpus"`
+	// Deadline is when its allocation ends, in Unix nanoseconds, or 0.
+	Deadline  int64  `codec:"deadline"`
+	Addr      string `codec:"addr"`
+	DataDir   string `codec:"dir"`
+	PID       int    `codec:"pid"`
+	KeeperPID int    `codec:"keeperpid"`
 	// Keeper is random for each run of the keeper, and outlives its daemons.
 	Keeper uint64 `codec:"keeper"`
 }
@@ -51,8 +55,20 @@ type Node struct {
 	Vpid   proc.Vpid `codec:"vpid"`
 	State  NodeState `codec:"state"`
 	Launch uint64    `codec:"launch"` // in which it last joined
+	Drain  Drainage  `codec:"drain"`
 	// Reported counts the news applied from this keeper.
 	Reported uint64 `codec:"reported"`
+}
+
+// Available reports whether the node takes new work, now or once it is heard from.
+func (n *Node) Available() bool { return n.State.Present() && n.Drain == Undrained }
+
+// Capacity returns what the node has for tasks.
+func (n *Node) Capacity() Resources { return Resources{n.CPUs, n.Memory, len(n.GPUs)} }
+
+// HasTime reports whether work with a time limit, started now, would end before the node's allocation.
+func (n *Node) HasTime(limit time.Duration, now int64) bool {
+	return n.Deadline == 0 || limit == 0 || now+int64(limit) <= n.Deadline
 }
 
 // Nodes yields the nodes in order of vpid.
@@ -144,7 +160,11 @@ func (op *Join) apply(s *State) Result {
 			return refuse(fault.Invalid, "a cluster holds at most %d nodes", MaxNodes)
 		}
 	} else if node.Keeper != op.Info.Keeper {
-		s.release(node, "restarted")
+		ending := NodeDied
+		if node.Launch < op.Launch { // the whole cluster went, which is no task's doing
+			ending = Interrupted
+		}
+		s.release(node, "restarted", ending)
 		node.Reported = 0
 	}
 	node.NodeInfo, node.State = op.Info, Up
@@ -152,6 +172,7 @@ func (op *Join) apply(s *State) Result {
 		s.Launch, s.Stopping, s.NodeTimeout = op.Launch, false, op.NodeTimeout
 	}
 	node.Launch = s.Launch
+	s.Reshuffled++
 	s.touch()
 	return Result{Node: node.Vpid}
 }
@@ -247,12 +268,13 @@ func (op *Mark) apply(s *State) Result {
 		return refuse(fault.Conflict, "the verdict is from an earlier head")
 	}
 	node.State = op.State
+	s.Reshuffled++
 	s.touch()
 	switch op.State {
 	case Lost:
-		s.release(node, "was lost")
+		s.release(node, "was lost", NodeDied)
 	case Left:
-		s.release(node, "left the cluster")
+		s.release(node, "left the cluster", Interrupted)
 	}
 	return Result{}
 }

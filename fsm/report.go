@@ -30,11 +30,15 @@ type News struct {
 	Fenced   *Fenced   `codec:"fenced,omitempty"`
 	Failure  *Failure  `codec:"failure,omitempty"`
 	Finished *Finished `codec:"finished,omitempty"`
+	Tasks    *TaskNews `codec:"tasks,omitempty"`
 }
 
 // Size is roughly the encoded size.
 func (n *News) Size() int {
 	size := 256 + 5*len(n.Started)
+	if n.Tasks != nil {
+		size += 80 * (len(n.Tasks.Running) + len(n.Tasks.Ended) + len(n.Tasks.Released))
+	}
 	if n.Fenced != nil {
 		for _, card := range n.Fenced.Cards {
 			size += card.Size()
@@ -81,6 +85,10 @@ func (op *Report) apply(s *State) Result {
 func (s *State) hear(node *Node, news *News) {
 	job, err := s.Job(news.Run.Job)
 	if err != nil || job.Attempt() != news.Run.Attempt {
+		return
+	}
+	if news.Tasks != nil {
+		s.hearTasks(node, job, news.Tasks)
 		return
 	}
 	if part := job.Run.Part(node.Vpid); part == nil || part.State != PartRunning {

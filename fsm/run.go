@@ -114,7 +114,7 @@ func (op *Start) apply(s *State) Result {
 	if err != nil {
 		return refuseWith(err)
 	}
-	if job.State != Pending || job.Attempt() != op.Attempt || s.Stopping || op.Term != s.Term {
+	if job.State != Pending || job.Farm != nil || job.Attempt() != op.Attempt || s.Stopping || op.Term != s.Term {
 		return refuse(fault.Conflict, "job %d is not waiting to start", op.Job)
 	}
 	if asked := job.Spec.Ranks(); op.Map.Size() == 0 || asked != 0 && asked != op.Map.Size() {
@@ -152,79 +152,4 @@ func (s *State) freeNodeRanks(share proc.Share) int {
 		first = part.NodeRank + part.Ranks
 	}
 	return first
-}
-
-// Process is all that the state knows of one rank.
-type Process struct {
-	State     JobState
-	Node      *Node // nil until it is placed
-	LocalRank int
-	NodeRank  int
-	App       int
-	PID       int
-	Attempt   int
-	ExitCode  *int
-}
-
-// Process looks up a rank that the job has.
-func (s *State) Process(job *Job, rank proc.Rank) Process {
-	p := Process{App: job.Spec.AppOf(rank), Attempt: job.Attempt()}
-	where, placed := job.Run.Map.Locate(rank)
-	if !placed {
-		p.State = job.State
-		return p
-	}
-	part := job.Run.Part(where.Daemon)
-	p.Node, p.LocalRank, p.NodeRank = s.Node(where.Daemon), where.LocalRank, part.NodeRank+where.LocalRank
-	if where.LocalRank < len(part.PIDs) {
-		p.PID = int(part.PIDs[where.LocalRank])
-	}
-	var exit Exit
-	if where.LocalRank < len(part.Exits) {
-		exit = part.Exits[where.LocalRank]
-	}
-	if exit&exitKnown != 0 {
-		p.ExitCode = new(int(uint8(exit)))
-	}
-	switch {
-	case exit == exitKnown:
-		p.State = Done
-	case exit&exitKnown != 0 && exit&exitStopped == 0, exit == 0 && part.State == PartLost:
-		p.State = Failed
-	case exit != 0, part.State == PartFinished:
-		p.State = Cancelled
-	case p.PID != 0:
-		p.State = Running
-	}
-	return p
-}
-
-// Counts says how many of a job's processes are in each state.
-type Counts [Cancelled + 1]int
-
-// Counts returns the job's processes by state, without visiting each.
-func (j *Job) Counts() (c Counts) {
-	if len(j.Run.Parts) == 0 {
-		c[j.State] = j.Size()
-		return c
-	}
-	c[Done], c[Failed] = j.Run.Succeeded, j.Run.Crashed
-	for _, part := range j.Run.Parts {
-		unexited := part.Ranks
-		for _, exit := range part.Exits {
-			if exit != 0 {
-				unexited--
-			}
-		}
-		switch {
-		case part.State == PartLost:
-			c[Failed] += unexited
-		case part.State == PartRunning && part.PIDs == nil:
-			c[Pending] += unexited
-		case part.State == PartRunning:
-			c[Running] += unexited
-		}
-	}
-	c[Cancelled] = j.Size() - c[Pending] - c[Running] - c[Done] - c[Failed]
-	return c
 }

@@ -23,6 +23,7 @@ type section struct {
 	Keys     []Item              `codec:"keys,omitempty"` // with paths for keys
 	Sessions map[uint64]*session `codec:"sessions,omitempty"`
 	Staged   *stagedChunk        `codec:"staged,omitempty"`
+	Segments []Segment           `codec:"segments,omitempty"`
 	Last     bool                `codec:"last,omitempty"`
 }
 
@@ -86,7 +87,7 @@ func (s *State) sections(yield func(section) bool) {
 	for _, chunk := range slices.Concat(s.staged.uploads.Values()...) {
 		emit(section{Staged: &chunk})
 	}
-	emit(section{Last: true})
+	emit(section{Segments: s.segments.Values(), Last: true})
 }
 
 // Load reads a snapshot. It fails rather than return part of one.
@@ -131,7 +132,13 @@ func (s *State) absorb(sec *section) {
 	if f := sec.Front; f != nil {
 		s.Header, s.nodes, s.jobs.last, s.dstore.revision, s.sessions.forgotten = f.Header, f.Nodes, f.LastJob, f.Revision, f.Forgotten
 	}
+	for _, segment := range sec.Segments {
+		s.segments.Set(segment.ID, segment)
+	}
 	if sec.Job != nil {
+		if sec.Job.Farm != nil {
+			sec.Job.Farm.index(sec.Job.Size())
+		}
 		s.jobs.file(sec.Job)
 	}
 	for _, item := range sec.Keys {

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tidwall/btree"
+
 	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/proc"
@@ -26,6 +28,7 @@ type State struct {
 	dstore   dstore
 	sessions sessionTable
 	staged   stagingArea
+	segments btree.Map[SegmentID, Segment]
 }
 
 // Header holds the state's small facts.
@@ -47,6 +50,11 @@ type Header struct {
 	// Launch counts the times that the cluster has been brought up.
 	Launch   uint64 `codec:"launch"`
 	Stopping bool   `codec:"stopping"`
+
+	LastHand    HandID     `codec:"lasthand"`
+	LastTaskRun proc.JobID `codec:"lasttaskrun"`
+	// Reshuffled counts the changes after which output may need copying or deleting.
+	Reshuffled uint64 `codec:"reshuffled"`
 }
 
 // KeepsLog reports whether a member must run Raft.
@@ -116,6 +124,7 @@ func (s *State) Fork() *State {
 		dstore:   s.dstore.fork(),
 		sessions: s.sessions.fork(),
 		staged:   s.staged.fork(),
+		segments: *s.segments.Copy(),
 	}
 }
 
@@ -148,17 +157,43 @@ func (op *SetVoters) apply(s *State) Result {
 	return Result{}
 }
 
-// Shutdown stops the running jobs and starts no more until the next launch.
+// Shutdown cancels the running parallel jobs, interrupts the farms, and starts
+// nothing more until the next launch.
 type Shutdown struct{}
 
 func (*Shutdown) apply(s *State) Result {
 	s.Stopping = true
 	s.touch()
 	for _, id := range s.jobs.running.Keys() {
-		s.stop(s.edit(id), Outcome{Cause: Cancellation, Status: StatusTerminated, Reason: "the cluster was stopped"})
+		if job, err := s.Job(id); err == nil && job.Farm == nil {
+			s.stop(s.edit(id), Outcome{Cause: Cancellation, Status: StatusTerminated, Reason: "the cluster was stopped"})
+		}
 	}
 	return Result{}
 }
 
-// Stopped reports whether a Shutdown has run its course.
-func (s *State) Stopped() bool { return s.Stopping && s.jobs.running.Len() == 0 }
+// Stopped reports whether a Shutdown has run its course on the nodes that are up.
+func (s *State) Stopped() bool {
+	if !s.Stopping {
+		return false
+	}
+	for node := range s.Nodes() {
+		if node.State == Up && s.Busy(node.Vpid) {
+			return false
+		}
+	}
+	return true
+}
+
+// Busy reports whether a node may have processes of any job.
+func (s *State) Busy(node proc.Vpid) bool {
+	for job := range s.RunningJobs() {
+		if part := job.Run.Part(node); part != nil && part.State == PartRunning {
+			return true
+		}
+		if job.Farm != nil && job.Farm.Hand(node) != nil && len(job.Farm.Hand(node).Held) > 0 {
+			return true
+		}
+	}
+	return false
+}

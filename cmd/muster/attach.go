@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,7 +44,9 @@ func interruptedBy(sig os.Signal) error { return exitError{status: 128 + int(sig
 func attach(ctx context.Context, c *client.Client, id proc.JobID, streams client.Streams, interrupts <-chan os.Signal) error {
 	ended := make(chan error, 1)
 	go func() {
+		removeBar := showProgress(&streams)
 		job, err := c.Attach(ctx, id, streams)
+		removeBar()
 		ended <- concluded(ctx, c, id, job, err)
 	}()
 	relayed := make(chan os.Signal, 4)
@@ -71,6 +74,8 @@ func attach(ctx context.Context, c *client.Client, id proc.JobID, streams client
 // concluded turns the end of an attachment into the command's outcome.
 func concluded(ctx context.Context, c *client.Client, id proc.JobID, job client.Job, err error) error {
 	switch {
+	case job.Kind == "farm":
+		return cmp.Or(err, summarize(ctx, c, job))
 	case err == nil, errors.Is(err, client.ErrOutputLost) && *job.ExitCode != 0:
 		return exitOf(job)
 	case errors.Is(err, syscall.EPIPE): // as in `muster run ... | head`
@@ -84,6 +89,21 @@ func concluded(ctx context.Context, c *client.Client, id proc.JobID, job client.
 	return fmt.Errorf("%w; job %d has not been cancelled", err, id)
 }
 
+// summarize closes a farm with its tally, and with what failed and how to see why.
+func summarize(ctx context.Context, c *client.Client, job client.Job) error {
+	lines, err := c.Why(ctx, proc.Name{Job: job.ID, Rank: proc.RankWildcard})
+	if err != nil {
+		return exitOf(job)
+	}
+	for _, line := range lines {
+		note("%s", line)
+	}
+	if *job.ExitCode != 0 {
+		return exitError{status: *job.ExitCode}
+	}
+	return nil
+}
+
 func exitOf(job client.Job) error {
 	if job.State == fsm.Done.String() {
 		return nil
@@ -92,10 +112,13 @@ func exitOf(job client.Job) error {
 }
 
 func attachCommand() *cobra.Command {
-	return jobCommand(&cobra.Command{
-		Use: "attach JOB", Short: "Follow a job's output from its start; an interrupt cancels the job", Example: "  muster attach 3",
-	}, func(ctx context.Context, in invocation, id proc.JobID) error {
-		return attach(ctx, in.Client, id, terminalStreams(), catchInterrupts())
+	var output outputFlags
+	cmd := &cobra.Command{Use: "attach JOB", Short: "Follow a job's output from its start; an interrupt cancels the job", Example: "  muster attach 3"}
+	output.register(cmd)
+	return jobCommand(cmd, func(ctx context.Context, in invocation, id proc.JobID) error {
+		streams := output.streams()
+		streams.Earlier = true
+		return attach(ctx, in.Client, id, streams, catchInterrupts())
 	})
 }
 
@@ -110,6 +133,9 @@ func waitCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if job.Kind == "farm" && *job.ExitCode != 0 {
+			return summarize(ctx, in.Client, job)
+		}
 		return exitOf(job)
 	})
 }
@@ -117,13 +143,15 @@ func waitCommand() *cobra.Command {
 func logsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "logs JOB[.RANK]", Short: "Print a job's output", Example: "  muster logs 3.0 --follow", Args: arguments(1, 1)}
 	follow := cmd.Flags().BoolP("follow", "f", false, "go on until the job ends")
+	output := outputFlags{keepOrder: true}
+	output.registerTag(cmd)
 	return clientCommand(cmd, func(ctx context.Context, in invocation) error {
 		name, err := parseTarget(in.args[0])
 		if err != nil {
 			return err
 		}
-		streams := terminalStreams()
-		if name.Rank != proc.RankWildcard {
+		streams := output.streams()
+		if streams.Earlier = true; name.Rank != proc.RankWildcard {
 			streams.Rank = &name.Rank
 		}
 		if *follow {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"slices"
 	"syscall"
 	"time"
 
@@ -56,6 +57,8 @@ func daemonCommand() *cobra.Command {
 	flags.StringSliceVar(&f.Join, "join", nil, "the `HOST:PORT,...` of some daemons")
 	flags.IntVar(&f.Slots, "slots", 0, "how many ranks the node takes (default its cores)")
 	flags.IntVar(&f.CPUs, "cpus", 0, "how many CPUs it has for tasks (default --slots)")
+	flags.Var((*size)(&f.Memory), "mem", "how much memory it has for tasks (default its allocation's, else the host's)")
+	flags.StringSliceVar(&f.GPUs, "gpus", nil, "its `devices`, such as 0,1 (default $CUDA_VISIBLE_DEVICES or $ROCR_VISIBLE_DEVICES)")
 	registerNodeTimeout(flags, &f.nodeTimeout)
 	flags.IntVar(&f.vpid, "vpid", -1, "the node's place in the allocation")
 	flags.Uint64Var(&f.launch, "launch", 0, "the launch that `up` started it for")
@@ -68,7 +71,11 @@ func (f *daemonFlags) complete() (err error) {
 		return errors.New("--slots and --cpus cannot be negative")
 	}
 	f.Slots = cmp.Or(f.Slots, runtime.NumCPU())
-	f.CPUs = cmp.Or(f.CPUs, f.Slots)
+	f.CPUs, f.Memory = cmp.Or(f.CPUs, f.Slots), cmp.Or(f.Memory, node.Memory())
+	if f.GPUs == nil {
+		f.GPUs = node.GPUs()
+	}
+	f.GPUs = slices.Compact(slices.Sorted(slices.Values(f.GPUs)))
 	if f.Name == "" {
 		if f.Name, err = os.Hostname(); err != nil {
 			return err

@@ -37,10 +37,11 @@ func rootCommand() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("Jobs", runCommand(), waitCommand(), attachCommand(), logsCommand(), signalCommand(), cancelCommand())
+	group("Jobs", farmCommand(), runCommand(), waitCommand(), attachCommand(), logsCommand(),
+		signalCommand(), cancelCommand(), retryCommand(), pruneCommand())
 	group("Clusters", upCommand(), downCommand(), daemonCommand())
-	group("Asking", statusCommand(), nodesCommand(), jobsCommand(), psCommand(), lookupCommand(), kvCommand(), fenceCommand())
-	root.AddCommand(daemonProcessCommand())
+	group("Asking", statusCommand(), nodesCommand(), jobsCommand(), psCommand(), lookupCommand(), whyCommand(), kvCommand(), fenceCommand())
+	root.AddCommand(daemonProcessCommand(), runTaskCommand())
 	return root
 }
 

@@ -20,6 +20,8 @@ type clusterFlags struct {
 	flags       *pflag.FlagSet
 	local       int
 	slots       int
+	memory      size
+	gpus        []string
 	nodeTimeout time.Duration
 }
 
@@ -27,6 +29,8 @@ func (f *clusterFlags) register(cmd *cobra.Command) {
 	f.flags = cmd.Flags()
 	f.flags.IntVar(&f.local, "local", 0, "start `N` nodes on this host's loopback, named node0 and up")
 	f.flags.IntVar(&f.slots, "slots", 0, "give each node `N` slots and CPUs (default its cores)")
+	f.flags.Var(&f.memory, "node-mem", "give each node this much memory for tasks (default its allocation's, else the host's)")
+	f.flags.StringSliceVar(&f.gpus, "node-gpus", nil, "give each node these `devices`, such as 0,1 (default those in its environment)")
 	registerNodeTimeout(f.flags, &f.nodeTimeout)
 }
 
@@ -35,7 +39,7 @@ func registerNodeTimeout(flags *pflag.FlagSet, timeout *time.Duration) {
 }
 
 func (f *clusterFlags) request() (request boot.Request, err error) {
-	request = boot.Request{Slots: f.slots, NodeTimeout: f.nodeTimeout}
+	request = boot.Request{Slots: f.slots, Memory: int64(f.memory), GPUs: f.gpus, NodeTimeout: f.nodeTimeout}
 	if f.flags.Changed("slots") && f.slots < 1 {
 		return request, fmt.Errorf("--slots must be at least 1, not %d", f.slots)
 	}

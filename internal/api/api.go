@@ -27,6 +27,10 @@ const (
 	WriteInput transport.Method[Input, keeper.InputProgress]       = "input"
 	Fence      transport.Method[keeper.FenceEntry, transport.None] = "fence"
 
+	Results     transport.Method[ResultQuery, ResultPage] = "results"
+	ReadSegment transport.Method[SegmentQuery, []byte]    = "segment" // fails with fault.Evicted if every copy is gone
+	Why         transport.Method[proc.Name, []string]     = "why"
+
 	UpdateNode transport.Method[fsm.UpdateNode, transport.None] = "updatenode" // of the daemon called
 	AwaitUp    transport.Method[UpQuery, UpProgress]            = "awaitup"
 	AwaitQuiet transport.Method[transport.None, bool]           = "awaitquiet" // until no job runs on a node that is up
@@ -105,11 +109,12 @@ type ProgressQuery struct {
 // Progress is what an attached client follows.
 type Progress struct {
 	// Changed is the next query's After. If it is this one's, nothing else is set.
-	Changed  uint64
-	Job      Job
-	Attempts []fsm.Attempt
-	Since    uint64     // the index at which the last attempt started, or 0
-	Stdin    *proc.Vpid // where the rank that takes input is, in that attempt
+	Changed   uint64
+	Job       Job
+	Attempts  []fsm.Attempt
+	Since     uint64     // the index at which the last attempt started, or 0
+	Stdin     *proc.Vpid // where the rank that takes input is, in that attempt
+	RetriedAt int        // where a farm's results since its last retry begin
 }
 
 // OutputQuery asks for output from one node, through any daemon.
@@ -143,4 +148,43 @@ type UpQuery struct {
 type UpProgress struct {
 	Missing []string
 	Ready   bool
+}
+
+// ResultQuery asks for the results of a farm's tasks that have output.
+type ResultQuery struct {
+	Job   proc.JobID
+	Index uint64 // that the daemon must have applied
+	// From is a place among the results as they came, or with ByTask a task.
+	From   int
+	ByTask bool
+	Only   bool // that one task
+	// Wait is set to wait for more, and with ByTask not to pass an unfinished task.
+	Wait      bool
+	Inherited bool // also those from an earlier farm of the same name
+	Tags      bool
+}
+
+// ResultPage answers a ResultQuery.
+type ResultPage struct {
+	Items []TaskOutput
+	Next  int
+	End   bool
+}
+
+// TaskOutput says where a task's output is.
+type TaskOutput struct {
+	_struct struct{} `codec:",toarray"` //nolint:unused // read by the codec
+
+	Task   proc.Rank
+	Output fsm.Extent
+	Tag    string
+}
+
+// MaxSegmentRead is the most that one SegmentQuery may ask for.
+const MaxSegmentRead = 2 << 20
+
+// SegmentQuery asks for some bytes of task output, from whichever node has them.
+type SegmentQuery struct {
+	Segment      fsm.SegmentID
+	Offset, Size int64
 }

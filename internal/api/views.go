@@ -32,13 +32,17 @@ type Node struct {
 	Name    string    `json:"name"`
 	Aliases []string  `json:"aliases"`
 	Vpid    proc.Vpid `json:"vpid"`
-	State   string    `json:"state"` // up, suspect, lost or left
+	State   string    `json:"state"` // up, suspect, draining, lost or left
 	Role    string    `json:"role"`  // head, voter or replica
 	Slots   int       `json:"slots"`
 	CPUs    int       `json:"cpus"`
-	Arch    string    `json:"arch"`
-	URI     string    `json:"uri"`
-	Addr    string    `json:"addr"`
+	Memory  int64     `json:"memory"` // bytes
+	GPUs    []string  `json:"gpus"`
+	// Deadline is the end of the node's allocation, if that is known.
+	Deadline Instant `json:"deadline,omitempty"`
+	Arch     string  `json:"arch"`
+	URI      string  `json:"uri"`
+	Addr     string  `json:"addr"`
 	// HTTP is the URL of the daemon's HTTP interface, or empty if it has none.
 	HTTP      string `json:"http"`
 	PID       int    `json:"pid"`
@@ -74,7 +78,9 @@ type Job struct {
 	Done      int        `json:"done"`
 	Failed    int        `json:"failed"`
 	Cancelled int        `json:"cancelled"`
-	Attempt   int        `json:"attempt"`
+	// Skipped counts those of Done that an earlier farm of the same name had done.
+	Skipped int `json:"skipped"`
+	Attempt int `json:"attempt"`
 	// ExitCode is the status of the command that ran it, once it has ended.
 	ExitCode *int `json:"exit_code"`
 	// Reason says why it did not succeed.
@@ -101,6 +107,13 @@ type Process struct {
 	IsLocal  bool `json:"is_local"`
 	PID      int  `json:"pid"`
 	Attempt  int  `json:"attempt"`
+	Attempts int  `json:"attempts"` // how many have begun
 	ExitCode *int `json:"exit_code"`
-	Stale    bool `json:"stale"`
+	// The rest is for tasks. Input is the array value, the line or the CSV row.
+	Input      []string `json:"input,omitempty"`
+	Started    Instant  `json:"started,omitempty"`
+	Ended      Instant  `json:"ended,omitempty"`
+	PeakMemory int64    `json:"peak_memory,omitempty"` // resident bytes
+
+	Stale bool `json:"stale"`
 }

@@ -41,8 +41,11 @@ var ErrRunning = errors.New("a cluster is already running")
 // Request describes a cluster to bring up. What it leaves out stays as it was
 // when the cluster last ran.
 type Request struct {
-	Nodes       []clusterdir.NodePlan
-	Slots       int // overrides the nodes' own
+	Nodes []clusterdir.NodePlan
+	// Slots, Memory and GPUs override the nodes' own.
+	Slots       int
+	Memory      int64
+	GPUs        []string
 	NodeTimeout time.Duration
 	Transient   bool
 	Temporary   bool
@@ -157,6 +160,9 @@ func prepare(dir clusterdir.Dir, request Request) (clusterdir.Settings, error) {
 		if request.Slots > 0 {
 			nodes[i].Slots, nodes[i].CPUs = request.Slots, request.Slots
 		}
+		if nodes[i].Memory = cmp.Or(request.Memory, nodes[i].Memory); request.GPUs != nil {
+			nodes[i].GPUs = request.GPUs
+		}
 	}
 	settings, err := dir.BeginLaunch(nodes[0].Name)
 	if err != nil {
@@ -184,6 +190,9 @@ func startLocal(dir clusterdir.Dir, launch uint64, vpid int, plan clusterdir.Nod
 	cmd := exec.Command(node.Executable(), "daemon", "--dir", string(dir), "--name", plan.Name, "--listen", "127.0.0.1:0",
 		"--slots", strconv.Itoa(plan.Slots), "--cpus", strconv.Itoa(plan.CPUs),
 		"--vpid", strconv.Itoa(vpid), "--launch", strconv.FormatUint(launch, 10))
+	if cmd.Args = append(cmd.Args, "--mem", fmt.Sprint(plan.Memory, "B")); plan.GPUs != nil {
+		cmd.Args = append(cmd.Args, "--gpus="+strings.Join(plan.GPUs, ","))
+	}
 	cmd.Dir, cmd.Stdout, cmd.Stderr = "/", log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {

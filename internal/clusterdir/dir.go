@@ -94,9 +94,11 @@ type Settings struct {
 
 // NodePlan is a node that `up` starts. Zero counts stand for the host's cores.
 type NodePlan struct {
-	Name  string `json:"name"`
-	Slots int    `json:"slots"`
-	CPUs  int    `json:"cpus"`
+	Name   string   `json:"name"`
+	Slots  int      `json:"slots"`
+	CPUs   int      `json:"cpus"`
+	Memory int64    `json:"memory,omitempty"`
+	GPUs   []string `json:"gpus,omitempty"`
 }
 
 // Secret reads the cluster's secret. The error is fs.ErrNotExist if the

@@ -36,6 +36,7 @@ type agent struct {
 	store    *store.Store
 	endpoint *transport.Endpoint
 	info     fsm.NodeInfo
+	custody  *custody
 
 	joined   chan struct{} // closed once id is set and the state shows it
 	id       fsm.KeeperID
@@ -46,8 +47,8 @@ type agent struct {
 	stopping   atomic.Bool // the whole cluster is, so this node is not leaving it
 }
 
-func newAgent(config *Config, s *store.Store, endpoint *transport.Endpoint, info fsm.NodeInfo) *agent {
-	return &agent{config: config, store: s, endpoint: endpoint, info: info, joined: make(chan struct{}), leased: make(chan struct{}, 1)}
+func newAgent(config *Config, custody *custody, info fsm.NodeInfo) *agent {
+	return &agent{config: config, store: custody.store, endpoint: custody.endpoint, custody: custody, info: info, joined: make(chan struct{}), leased: make(chan struct{}, 1)}
 }
 
 // awaitJoined returns the node's identity in the state.
@@ -66,6 +67,15 @@ func (a *agent) publish(aliases []string) error {
 		Name: a.info.Name, Aliases: aliases, Member: a.info.Member, Addr: a.info.Addr, Socket: a.endpoint.LocalAddr(),
 		Keeper: a.config.KeeperProcess, Daemon: child.Self(),
 	})
+}
+
+func (a *agent) hasJoined() bool {
+	select {
+	case <-a.joined:
+		return true
+	default:
+		return false
+	}
 }
 
 func (a *agent) join(ctx context.Context) error {
@@ -117,15 +127,13 @@ func (a *agent) renew(ctx context.Context) error {
 
 // explainDelay says what is wrong with the --join addresses if joining takes
 // long. Gossip tries them for ever, and in silence.
-func (a *agent) explainDelay(ctx context.Context, dialer *transport.Dialer) {
+func (a *agent) explainDelay(ctx context.Context) {
 	notify.Pause(ctx, joinPatience, a.joined)
 	for _, addr := range a.config.Join {
-		select {
-		case <-a.joined:
+		if a.hasJoined() {
 			return
-		default:
 		}
-		if conn, _, err := dialer.Dial(ctx, addr, "", transport.Calls); err == nil {
+		if conn, _, err := a.endpoint.Dial(ctx, addr, "", transport.Calls); err == nil {
 			_ = conn.Close()
 		} else if ctx.Err() == nil {
 			a.config.Log.Warn("cannot join yet; still trying", "why", err)
@@ -182,12 +190,15 @@ func (a *agent) report(ctx context.Context) error {
 
 // commit gives up after a while, so that a keeper that has left is noticed without a quorum.
 func (a *agent) commit(ctx context.Context, collected keeper.Collected) error {
+	if notify.Pause(ctx, goodbyeTime, a.joined); !a.hasJoined() {
+		return context.DeadlineExceeded
+	}
+	if err := a.custody.secure(ctx, collected.News); err != nil {
+		return err
+	}
 	ctx, cancel := whileMoving(ctx, a.store, goodbyeTime)
 	defer cancel()
-	id, err := a.awaitJoined(ctx)
-	if err == nil {
-		_, err = a.store.Propose(ctx, &fsm.Report{From: id, First: collected.First, News: collected.News})
-	}
+	_, err := a.store.Propose(ctx, &fsm.Report{From: a.id, First: collected.First, News: collected.News})
 	if errors.Is(err, fault.Evicted) {
 		return nil // the news is of work that has been taken away
 	}
@@ -195,18 +206,13 @@ func (a *agent) commit(ctx context.Context, collected keeper.Collected) error {
 }
 
 // sayGoodbye has the node's work given to others at once.
-func (a *agent) sayGoodbye() {
-	select {
-	case <-a.joined:
-	default:
-		return
-	}
-	if a.stopping.Load() {
+func (a *agent) sayGoodbye(how fsm.NodeState) {
+	if !a.hasJoined() || a.stopping.Load() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), goodbyeTime)
 	defer cancel()
-	if _, err := a.store.Propose(ctx, &fsm.Mark{ID: a.id, State: fsm.Left}); err != nil {
+	if _, err := a.store.Propose(ctx, &fsm.Mark{ID: a.id, State: how}); err != nil {
 		a.config.Log.Warn("could not tell the cluster that this node is leaving", "error", err)
 	}
 }

@@ -32,6 +32,9 @@ type Options struct {
 	Vpid     *proc.Vpid
 	Slots    int
 	CPUs     int
+	Memory   int64
+	GPUs     []string
+	Deadline int64    // see fsm.NodeInfo
 	Listen   string   // empty to choose
 	Join     []string // daemons that the cluster directory may not list
 	// Succeeds is an earlier member of this name that is known to be dead.
@@ -54,7 +57,6 @@ type Config struct {
 // Daemon is the half of a node that holds state. It may be killed at any moment.
 type Daemon struct {
 	config   Config
-	dialer   *transport.Dialer
 	endpoint *transport.Endpoint
 	gossip   *membership.Gossip
 	store    *store.Store
@@ -72,7 +74,7 @@ func Start(config Config) (*Daemon, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Daemon{config: config, dialer: transport.NewDialer(config.Network, secret, config.Settings.Epoch)}
+	d := &Daemon{config: config}
 	book := &addressBook{dir: config.Dir, join: config.Join, self: config.Name}
 	var addr string
 	d.endpoint, addr, err = book.listen(config.Listen, transport.Config{
@@ -92,12 +94,14 @@ func Start(config Config) (*Daemon, error) {
 		return nil, errors.Join(err, d.endpoint.Close())
 	}
 	book.gossip = d.gossip
-	d.agent = newAgent(&d.config, d.store, d.endpoint, fsm.NodeInfo{
+	custody := &custody{reader{d.store, config.Name, member}, d.endpoint, spool.Dir(data.Spool()), config.Log}
+	d.agent = newAgent(&d.config, custody, fsm.NodeInfo{
 		Name: config.Name, Aliases: config.Aliases, Member: member, Arch: machineArch(), Slots: config.Slots, CPUs: config.CPUs,
+		Memory: config.Memory, GPUs: config.GPUs, Deadline: config.Deadline,
 		Addr: addr, DataDir: string(data), PID: os.Getpid(), KeeperPID: config.KeeperProcess.PID, Keeper: config.Keeper,
 	})
 	duties.Register(&d.endpoint.Mux)
-	d.serve(secret.Cluster(), spool.Dir(data.Spool()))
+	d.serve(secret.Cluster(), custody)
 
 	if err = d.store.Start(); err == nil {
 		d.endpoint.Serve(d.store.Index)
@@ -110,13 +114,14 @@ func Start(config Config) (*Daemon, error) {
 	return d, nil
 }
 
-func (d *Daemon) serve(cluster string, output spool.Dir) {
-	mux := &d.endpoint.Mux
-	reader := reader{d.store, d.config.Name, d.endpoint.Member()}
+func (d *Daemon) serve(cluster string, custody *custody) {
+	mux, reader := &d.endpoint.Mux, custody.reader
+	custody.register(mux)
+	results{reader}.register(mux)
 	queries{reader, cluster}.register(mux)
 	keys{reader}.register(mux)
 	jobs{reader}.register(mux)
-	streams{reader, d.endpoint, d.config.Link, output}.register(mux)
+	streams{reader, d.endpoint, d.config.Link, custody.spool}.register(mux)
 	lifecycle{reader, d.agent}.register(mux)
 }
 
@@ -126,10 +131,10 @@ func (d *Daemon) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	var tasks sync.WaitGroup
-	for _, task := range []func(context.Context) error{d.agent.renew, d.agent.order, d.agent.report, d.agent.awaitStop} {
+	for _, task := range []func(context.Context) error{d.agent.renew, d.agent.order, d.agent.report, d.agent.awaitStop, d.agent.custody.tend} {
 		tasks.Go(func() { stop(task(ctx)) })
 	}
-	tasks.Go(func() { d.agent.explainDelay(ctx, d.dialer) })
+	tasks.Go(func() { d.agent.explainDelay(ctx) })
 	select {
 	case <-ctx.Done():
 	case <-d.store.Failed():
@@ -141,11 +146,11 @@ func (d *Daemon) Run(ctx context.Context) error {
 	err := context.Cause(ctx)
 	switch {
 	case errors.Is(err, errLeft):
-		d.agent.sayGoodbye()
+		d.agent.sayGoodbye(fsm.Left)
 		err = nil
 	case d.config.Link.Err() != nil:
 		d.config.Orphaned()
-		d.agent.sayGoodbye()
+		d.agent.sayGoodbye(fsm.Lost)
 		err = errors.New("the keeper died; its processes have been killed")
 	case errors.Is(err, store.ErrStuck):
 		err = errors.Join(err, d.config.Dir.Node(d.config.Name).Renew())

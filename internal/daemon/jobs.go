@@ -3,6 +3,7 @@ package daemon
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/muster-hpc/muster/fsm"
@@ -39,10 +40,34 @@ func fit(state *fsm.State, q api.FitQuery) (fitting api.Fitting, err error) {
 		}
 	}
 	fitting.Hosts = q.Spec.Hosts
+	if farm := q.Spec.Farm; farm != nil && farm.Ranks == 0 {
+		return fitting, fitTask(state, &q.Spec)
+	} else if farm != nil {
+		q.Spec.Apps = []fsm.App{{Ranks: farm.Ranks}}
+	}
 	if fitting.Map, err = place.Ranks(state.Eligible(&q.Spec), q.Spec.Ranks(), q.Spec.Policy); err != nil {
 		return fitting, fault.Invalid.Errorf("%v", err)
 	}
 	return fitting, nil
+}
+
+// fitTask refuses a farm whose tasks no node could hold. Drained nodes count, as they may be resumed.
+func fitTask(state *fsm.State, spec *fsm.Spec) error {
+	needs, most := spec.Farm.Needs, fsm.Resources{}
+	for node := range state.Nodes() {
+		allowed := len(spec.Hosts) == 0 || slices.ContainsFunc(spec.Hosts, func(h fsm.Host) bool { return h.Node == node.Vpid })
+		if has := node.Capacity(); allowed && node.State.Present() {
+			if needs.FitIn(has) > 0 {
+				return nil
+			}
+			most = fsm.Resources{CPUs: max(most.CPUs, has.CPUs), Memory: max(most.Memory, has.Memory), GPUs: max(most.GPUs, has.GPUs)}
+		}
+	}
+	return fault.Invalid.Errorf("cannot fit: each task needs %s, and no node has that; the most on any node is %s", describeResources(needs), describeResources(most))
+}
+
+func describeResources(r fsm.Resources) string {
+	return fmt.Sprintf("%d CPUs, %d MiB and %d GPUs", r.CPUs, r.Memory>>20, r.GPUs)
 }
 
 // resolveHosts turns names into vpids. If merge is set, a node that is named
@@ -94,6 +119,9 @@ func (j jobs) await(ctx context.Context, q api.ProgressQuery) (progress api.Prog
 
 func progressOf(job *fsm.Job) api.Progress {
 	progress := api.Progress{Changed: job.Changed, Job: describeJob(job, false), Attempts: job.Attempts(), Since: job.Run.Since}
+	if job.Farm != nil {
+		progress.RetriedAt = job.Farm.RetriedAt
+	}
 	if rank := job.Spec.Stdin; rank != nil {
 		if where, ok := job.Run.Map.Locate(*rank); ok {
 			progress.Stdin = &where.Daemon

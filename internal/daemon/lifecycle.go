@@ -24,10 +24,8 @@ func (a *agent) awaitStop(ctx context.Context) error {
 	dir, launch := a.config.Dir, a.config.Settings.Launch
 	for wasStopped := false; notify.Pause(ctx, stopCheck, nil); {
 		stopped, idle := false, false
-		select {
-		case <-a.joined:
+		if a.hasJoined() {
 			a.store.View(func(state *fsm.State) { launch, stopped, idle = state.Launch, state.Stopped(), state.Idle() })
-		default:
 		}
 		switch {
 		case stopped && wasStopped, launch > 0 && a.store.SinceContact() > reconnecting && dir.StoppedLaunch() >= launch:
@@ -105,14 +103,5 @@ func (l lifecycle) awaitUp(ctx context.Context, q api.UpQuery) (progress api.UpP
 func (l lifecycle) awaitQuiet(ctx context.Context, _ transport.None) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, keeper.Hold)
 	defer cancel()
-	return l.store.Await(ctx, func(state *fsm.State) bool {
-		for job := range state.RunningJobs() {
-			for _, part := range job.Run.Parts {
-				if part.State == fsm.PartRunning && state.Node(part.Node).State == fsm.Up {
-					return false
-				}
-			}
-		}
-		return state.Stopping
-	}) == nil, nil
+	return l.store.Await(ctx, (*fsm.State).Stopped) == nil, nil
 }

@@ -76,8 +76,13 @@ func describeNode(state *fsm.State, node *fsm.Node, stale bool) api.Node {
 	if addr, err := netip.ParseAddrPort(node.Addr); err == nil {
 		uri.Addrs = append(uri.Addrs, addr)
 	}
+	condition := node.State.String()
+	if node.State == fsm.Up && !node.Available() {
+		condition = "draining"
+	}
 	return api.Node{
-		Name: node.Name, Aliases: append([]string{}, node.Aliases...), Vpid: node.Vpid, State: node.State.String(), Role: role,
+		Memory: node.Memory, GPUs: append([]string{}, node.GPUs...), Deadline: api.Instant(node.Deadline),
+		Name: node.Name, Aliases: append([]string{}, node.Aliases...), Vpid: node.Vpid, State: condition, Role: role,
 		Slots: node.Slots, CPUs: node.CPUs, Arch: node.Arch, URI: uri.String(), Addr: node.Addr,
 		PID: node.PID, KeeperPID: node.KeeperPID, DataDir: node.DataDir, Stale: stale,
 	}
@@ -113,6 +118,9 @@ func describeJob(job *fsm.Job, stale bool) api.Job {
 		Failed: counts[fsm.Failed], Cancelled: counts[fsm.Cancelled], Attempt: job.Attempt(), Reason: job.Outcome.Reason,
 		Submitted: api.Instant(job.Submitted), Started: api.Instant(job.Started), Ended: api.Instant(job.Ended), Stale: stale,
 	}
+	if job.Farm != nil {
+		described.Kind, described.Skipped = "farm", job.Farm.Skipped
+	}
 	if job.State.Ended() {
 		described.ExitCode = new(job.Outcome.Status)
 	}
@@ -131,19 +139,28 @@ func (q queries) processes(ctx context.Context, query api.ProcessQuery) (api.Pag
 			return page, noteStale(err, stale)
 		}
 		end := min(int(query.From.Rank)+rows, job.Size())
-		for rank := query.From.Rank; int(rank) < end; rank++ {
-			page.Items = append(page.Items, q.describeProcess(state, job, rank, stale))
+		process := state.Processes(job)
+		rank := query.From.Rank
+		for size := 0; int(rank) < end && size < pageBytes; rank++ {
+			described := q.describeProcess(job, rank, process(rank), stale)
+			page.Items = append(page.Items, described)
+			for _, value := range described.Input {
+				size += len(value)
+			}
 		}
-		page.More = !query.Only && end < job.Size()
+		page.More = !query.Only && int(rank) < job.Size()
 		return page, nil
 	})
 }
 
-func (q queries) describeProcess(state *fsm.State, job *fsm.Job, rank proc.Rank, stale bool) api.Process {
-	p := state.Process(job, rank)
+func (q queries) describeProcess(job *fsm.Job, rank proc.Rank, p fsm.Process, stale bool) api.Process {
 	described := api.Process{
 		Job: job.ID, Rank: rank, State: p.State.String(), LocalRank: p.LocalRank, NodeRank: p.NodeRank,
 		App: p.App, PID: p.PID, Attempt: p.Attempt, ExitCode: p.ExitCode, Stale: stale,
+		Attempts: p.Attempts, Started: api.Instant(p.Started), Ended: api.Instant(p.Ended), PeakMemory: p.PeakMemory,
+	}
+	if job.Farm != nil {
+		described.Input = job.Spec.Farm.Tasks.Values(int(rank))
 	}
 	if p.Node != nil {
 		described.Node, described.Daemon, described.Arch, described.IsLocal = p.Node.Name, new(p.Node.Vpid), p.Node.Arch, p.Node.Name == q.name

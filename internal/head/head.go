@@ -57,7 +57,7 @@ func (h *Head) Lead(office *store.Office) {
 	}
 	go r.watch()
 	go t.repeat(t.keepVoters, nil)
-	go t.repeat(scheduler{t, r}.schedule, &r.settled)
+	go t.repeat((&scheduler{term: t, roll: r}).schedule, &r.settled)
 }
 
 // term is what every duty works with.

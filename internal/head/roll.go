@@ -70,17 +70,18 @@ func (r *roll) renew(ctx context.Context, id fsm.KeeperID, conn *transport.Conn)
 	return index, err
 }
 
-// inDoubt reports whether a node that counts as up may have just died. Work
-// placed on it then would hang for the node timeout.
-func (r *roll) inDoubt(state *fsm.State) bool {
+// inDoubt returns the nodes that count as up but may have just died. Work
+// placed on one would hang for the node timeout.
+func (r *roll) inDoubt(state *fsm.State) map[proc.Vpid]bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	doubted := map[proc.Vpid]bool{}
 	for node := range state.Nodes() {
 		if node.State == fsm.Up && !r.presenceLocked(node.ID()).connected() {
-			return true
+			doubted[node.Vpid] = true
 		}
 	}
-	return false
+	return doubted
 }
 
 func (r *roll) watch() {

@@ -3,30 +3,81 @@ package head
 import (
 	"context"
 	"fmt"
+	"iter"
 	"time"
 
 	"github.com/muster-hpc/muster/fsm"
-	"github.com/muster-hpc/muster/internal/place"
 	"github.com/muster-hpc/muster/proc"
 )
 
+// scheduler decides what runs where.
 type scheduler struct {
 	term
-	roll *roll
+	roll  *roll
+	paces paces
 }
 
-func (s scheduler) schedule(ctx context.Context) (time.Duration, error) {
+func (s *scheduler) schedule(ctx context.Context) (time.Duration, error) {
 	var ops []fsm.Op
 	var wait time.Duration
-	s.store.View(func(state *fsm.State) {
-		ops, wait = overdue(state, time.Now())
-		if !state.Stopping && !s.roll.inDoubt(state) {
-			ops = append(ops, plan(state)...)
-		}
-	})
+	s.store.View(func(state *fsm.State) { ops, wait = plan(state, time.Now(), s.roll.inDoubt(state), &s.paces) })
 	// A refusal means that the state moved on, which brings another round.
 	_, err := s.store.ProposeAll(ctx, ops)
 	return wait, err
+}
+
+// plan returns what to do now, and how long that may stand if nothing changes.
+// Parallel jobs go before farms, except those with a priority above 0.
+func plan(state *fsm.State, now time.Time, doubted map[proc.Vpid]bool, paces *paces) ([]fsm.Op, time.Duration) {
+	ops, wait := overdue(state, now)
+	if state.Stopping || state.Idle() {
+		return ops, wait
+	}
+	var runs []*fsm.Job
+	var farms []*dealer
+	b := newBoard(state, now, doubted)
+	paces.advance(now)
+	for job := range concat(state.RunningJobs(), state.PendingJobs()) {
+		before, err := state.Job(job.Spec.After)
+		switch {
+		case job.Outcome.Cause != fsm.NoCause:
+		case job.State == fsm.Pending && err == nil && before.State != fsm.Done:
+			if before.State.Ended() {
+				ops = append(ops, reject(job, fsm.StatusMuster, "not started, because job %d did not succeed", before.ID))
+			}
+		case job.Farm != nil:
+			farms = append(farms, newDealer(b, job, paces))
+		case job.State == fsm.Pending && !state.AwaitsEarlierRun(job):
+			runs = append(runs, job)
+		}
+	}
+	for _, farm := range farms {
+		judgements, undecided := farm.judge()
+		if ops = append(ops, judgements...); undecided {
+			wait = min(wait, doubtCheck)
+		}
+	}
+	classes := byPriority(farms)
+	for ; len(classes) > 0 && classes[0][0].spec.Priority > 0; classes = classes[1:] {
+		ops = append(ops, b.deal(classes[0])...)
+	}
+	ops = append(ops, b.start(runs)...)
+	for _, class := range classes {
+		ops = append(ops, b.deal(class)...)
+	}
+	return ops, wait
+}
+
+func concat(first, second iter.Seq[*fsm.Job]) iter.Seq[*fsm.Job] {
+	return func(yield func(*fsm.Job) bool) {
+		for _, jobs := range []iter.Seq[*fsm.Job]{first, second} {
+			for job := range jobs {
+				if !yield(job) {
+					return
+				}
+			}
+		}
+	}
 }
 
 func reject(job *fsm.Job, status int, format string, args ...any) fsm.Op {
@@ -38,7 +89,7 @@ func reject(job *fsm.Job, status int, format string, args ...any) fsm.Op {
 func overdue(state *fsm.State, now time.Time) (ops []fsm.Op, next time.Duration) {
 	next = idle
 	for job := range state.RunningJobs() {
-		if job.Spec.Timeout == 0 || job.Outcome.Cause != fsm.NoCause {
+		if job.Spec.Timeout == 0 || job.Farm != nil || job.Outcome.Cause != fsm.NoCause {
 			continue
 		}
 		if left := job.Spec.Timeout - now.Sub(time.Unix(0, job.Started)); left > 0 {
@@ -48,107 +99,4 @@ func overdue(state *fsm.State, now time.Time) (ops []fsm.Op, next time.Duration)
 		}
 	}
 	return ops, next
-}
-
-// plan starts the pending jobs that fit, in order. One that must wait reserves
-// the nodes that it could use, so that narrower jobs cannot starve it.
-func plan(state *fsm.State) (ops []fsm.Op) {
-	var b *board
-	for job := range state.PendingJobs() {
-		if before, err := state.Job(job.Spec.After); err == nil && before.State != fsm.Done {
-			if before.State.Ended() {
-				ops = append(ops, reject(job, fsm.StatusMuster, "not started, because job %d did not succeed", before.ID))
-			}
-			continue
-		}
-		if b == nil {
-			b = newBoard(state)
-		} else if b.open == 0 {
-			break
-		}
-		switch ranks, err := b.place(job.Spec); {
-		case err != nil && job.Attempt() > 0:
-			ops = append(ops, reject(job, fsm.StatusMuster, "%s, and the job %v", job.Earlier[job.Attempt()-1].Reason, err))
-		case err != nil:
-			ops = append(ops, reject(job, fsm.StatusMuster, "%v", err))
-		case !ranks.IsZero():
-			ops = append(ops, &fsm.Start{Job: job.ID, Attempt: job.Attempt(), Map: ranks, Term: state.Term})
-		}
-	}
-	return ops
-}
-
-// board tracks the nodes' slots while a plan is made.
-type board struct {
-	state    *fsm.State
-	used     map[proc.Vpid]int
-	reserved map[proc.Vpid]bool
-	open     int // present nodes that are not reserved
-}
-
-func newBoard(state *fsm.State) *board {
-	b := &board{state: state, used: map[proc.Vpid]int{}, reserved: map[proc.Vpid]bool{}}
-	for node := range state.Nodes() {
-		if node.State.Present() {
-			b.open++
-		}
-	}
-	for job := range state.RunningJobs() {
-		for _, part := range job.Run.Parts {
-			if part.State == fsm.PartRunning {
-				b.used[part.Node] += part.Ranks
-			}
-		}
-	}
-	return b
-}
-
-// place returns a job's map and takes its slots. The map is empty if the job
-// must wait; an error means that it would not fit on idle nodes either.
-func (b *board) place(spec *fsm.Spec) (proc.Map, error) {
-	nodes := b.state.Eligible(spec)
-	ranks, err := place.Ranks(nodes, spec.Ranks(), spec.Policy)
-	if err != nil {
-		return ranks, err
-	}
-	if by := spec.Policy.By; spec.Ranks() > 0 && (by == place.BySlot || by == place.ByNode) {
-		ranks, _ = place.Ranks(b.free(nodes), spec.Ranks(), spec.Policy)
-	} else if !b.fits(ranks, spec.Policy.Oversubscribe) {
-		ranks = proc.Map{}
-	}
-	for _, share := range ranks.Shares() {
-		b.used[share.Daemon] += share.Ranks
-	}
-	for _, node := range nodes {
-		if ranks.IsZero() && !b.reserved[node.Vpid] {
-			b.reserved[node.Vpid] = true
-			b.open--
-		}
-	}
-	return ranks, nil
-}
-
-func (b *board) usable(vpid proc.Vpid) bool {
-	return b.state.Node(vpid).State == fsm.Up && !b.reserved[vpid]
-}
-
-func (b *board) free(nodes []place.Node) (free []place.Node) {
-	for _, node := range nodes {
-		if b.usable(node.Vpid) {
-			node.Slots = max(min(node.Slots, b.state.Node(node.Vpid).Slots-b.used[node.Vpid]), 0)
-			free = append(free, node)
-		}
-	}
-	return free
-}
-
-// fits reports whether a map that was made for idle nodes can start now.
-func (b *board) fits(ranks proc.Map, oversubscribe bool) bool {
-	for _, share := range ranks.Shares() {
-		used := b.used[share.Daemon]
-		if !b.usable(share.Daemon) || !oversubscribe && used > 0 && used+share.Ranks > b.state.Node(share.Daemon).Slots {
-			return false
-		}
-	}
-	return true
 }

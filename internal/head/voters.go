@@ -28,7 +28,7 @@ func (t term) keepVoters(ctx context.Context) (time.Duration, error) {
 				roster.Up = append(roster.Up, node.Member)
 			case fsm.Suspect:
 				roster.Suspect = append(roster.Suspect, node.Member)
-			case fsm.Left:
+			default:
 				leaving = leaving || node.Member == state.Head
 			}
 		}

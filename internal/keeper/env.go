@@ -2,7 +2,11 @@ package keeper
 
 import (
 	"slices"
+	"strconv"
 	"strings"
+
+	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/proc"
 )
 
 // A pattern is a variable's name, or with a final * the start of one.
@@ -19,10 +23,10 @@ func (ps patterns) match(variable string) bool {
 var (
 	// nodeVariables describe an allocation or its devices, so a job gets the
 	// node's and not the submitter's.
-	nodeVariables = patterns{
+	nodeVariables = append(patterns{
 		"SLURM_*", "SLURMD_*", "PBS_*", "LSB_*", "SGE_*", "PE_HOSTFILE", "NSLOTS", "NHOSTS", "CCP_*",
-		"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK",
-	}
+	}, deviceVariables...)
+	deviceVariables = patterns{"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"}
 	// launcherVariables tell a process its place in a parallel job. Inherited
 	// from either side they would make MPI abort, or give all ranks one number.
 	launcherVariables = patterns{
@@ -31,7 +35,7 @@ var (
 		"SLURM_STEP*", "SLURM_CPU_BIND*", "SLURM_PMI*", "SLURM_SRUN_*", "SLURM_PROCID", "SLURM_LOCALID", "SLURM_GTIDS",
 		"SLURM_NTASKS", "SLURM_NPROCS", "SLURM_TASKS_PER_NODE", "SLURM_TASK_PID",
 		"MUSTER_DIR", "MUSTER_JOB", "MUSTER_RANK", "MUSTER_SIZE", "MUSTER_LOCAL_RANK", "MUSTER_NODE",
-		"MUSTER_ATTEMPT", "MUSTER_TMPDIR", "MUSTER_TASK",
+		"MUSTER_ATTEMPT", "MUSTER_TMPDIR", "MUSTER_TASK", "MUSTER_RUN",
 	}
 	userSettings = patterns{"PMIX_MCA_*"}
 )
@@ -50,4 +54,21 @@ func jobEnv(submitter, node []string, own ...string) []string {
 		}
 	}
 	return slices.Clip(append(env, own...))
+}
+
+func (c *Config) jobVariables(job proc.JobID, size int, scratch string) []string {
+	return []string{
+		"MUSTER_DIR=" + c.ClusterDir, "MUSTER_NODE=" + c.Name, "MUSTER_TMPDIR=" + scratch,
+		"MUSTER_JOB=" + strconv.Itoa(int(job)), "MUSTER_SIZE=" + strconv.Itoa(size),
+	}
+}
+
+// runVariables makes the ranks of a task see their farm as their job. Only
+// MUSTER_RUN then names the job in which they fence.
+func (c *Config) runVariables(run fsm.RunID, parent *fsm.Parent, size int, scratch string) []string {
+	if parent == nil {
+		return append(c.jobVariables(run.Job, size, scratch), "MUSTER_ATTEMPT="+strconv.Itoa(run.Attempt))
+	}
+	return append(c.jobVariables(parent.Job, size, scratch), "MUSTER_ATTEMPT="+strconv.Itoa(parent.Attempt),
+		"MUSTER_TASK="+strconv.Itoa(int(parent.Task)), "MUSTER_RUN="+strconv.Itoa(int(run.Job)))
 }

@@ -25,8 +25,13 @@ type Config struct {
 	Spool      spool.Dir
 	Scratch    string   // holds the jobs' temporary directories
 	Env        []string // the node's own environment
+	GPUs       []string
 	Starter    child.Starter
-	Clock      Clock
+	// TaskRunner returns the command that, followed by a task's own, runs it as a parallel job.
+	TaskRunner func(TaskRun) []string
+	// FakeTask, if set, stands in for tasks' processes, to measure all the rest.
+	FakeTask func(Task) TaskOutcome
+	Clock    Clock
 	// Solitude is how long the keeper goes without a lease before it leaves.
 	Solitude time.Duration
 	Log      *slog.Logger
@@ -40,6 +45,7 @@ type Keeper struct {
 	config  Config
 	journal journal
 	lease   *lease
+	devices devices
 	ordered notify.Signal
 	working sync.WaitGroup
 	leaving chan struct{}
@@ -48,12 +54,15 @@ type Keeper struct {
 	mu     sync.Mutex
 	orders Orders // the latest obeyed
 	parts  map[fsm.RunID]*part
+	hands  map[fsm.HandID]*hand
 }
 
 // New returns a Keeper with nothing to run. Leave ends it.
 func New(config Config) *Keeper {
 	k := &Keeper{config: config, parts: map[fsm.RunID]*part{}, leaving: make(chan struct{}), left: make(chan struct{})}
 	k.lease = newLease(config, k.left, k.Leave)
+	k.devices.give(config.GPUs)
+	Deal.Handle(&k.Mux, k.deal)
 	Obey.Handle(&k.Mux, k.obey)
 	Launch.Handle(&k.Mux, k.launch)
 	Release.Handle(&k.Mux, k.release)
@@ -80,6 +89,9 @@ func (k *Keeper) Leave() {
 	k.journal.seal()
 	for _, p := range k.parts {
 		p.stop(k.lease.held())
+	}
+	for _, h := range k.hands {
+		h.close(k.lease.held())
 	}
 	go func() {
 		k.working.Wait()
@@ -112,9 +124,45 @@ func (k *Keeper) obey(_ context.Context, orders Orders) ([]Need, error) {
 	if k.isLeaving() {
 		return nil, nil
 	}
-	var needs []Need
-	parts := make(map[fsm.RunID]*part, len(orders.Parts))
-	for _, order := range orders.Parts {
+	// What is no longer ours may be running elsewhere, so it is killed before
+	// the lease can wake it.
+	needs := append(k.obeyParts(orders.Parts), k.obeyHands(orders.Hands)...)
+	k.lease.extend(orders.LeaseUntil)
+	return needs, nil
+}
+
+func (k *Keeper) obeyHands(orders []HandOrder) (needs []Need) {
+	hands := make(map[fsm.HandID]*hand, len(orders))
+	for _, order := range orders {
+		h := k.hands[order.Hand]
+		if h == nil {
+			h = newHand(k, order.Hand)
+		}
+		delete(k.hands, order.Hand)
+		hands[order.Hand] = h
+		if need := h.obey(order); need.Hand != 0 {
+			needs = append(needs, need)
+		}
+	}
+	for _, disowned := range k.hands {
+		disowned.close(false)
+	}
+	k.hands = hands
+	return needs
+}
+
+func (k *Keeper) deal(_ context.Context, d Dealing) (transport.None, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if h := k.hands[d.Hand]; h != nil && !k.isLeaving() {
+		return transport.None{}, h.deal(d)
+	}
+	return transport.None{}, nil
+}
+
+func (k *Keeper) obeyParts(orders []PartOrder) (needs []Need) {
+	parts := make(map[fsm.RunID]*part, len(orders))
+	for _, order := range orders {
 		p := k.parts[order.Run]
 		if p == nil {
 			p = newPart(&k.config, order.Run, &k.journal, k.lease)
@@ -125,14 +173,11 @@ func (k *Keeper) obey(_ context.Context, orders Orders) ([]Need, error) {
 			needs = append(needs, need)
 		}
 	}
-	// What is no longer ours may be running elsewhere, so it dies before the
-	// lease can wake it.
 	for _, disowned := range k.parts {
 		disowned.stop(false)
 	}
 	k.parts = parts
-	k.lease.extend(orders.LeaseUntil)
-	return needs, nil
+	return needs
 }
 
 func (k *Keeper) launch(_ context.Context, l Launching) (transport.None, error) {

@@ -31,6 +31,7 @@ type lease struct {
 	mu     sync.Mutex
 	until  time.Duration
 	paused bool
+	idled  time.Duration // the time spent paused, up to the last resumption
 }
 
 func newLease(config Config, done <-chan struct{}, abandon func()) *lease {
@@ -53,14 +54,36 @@ func (l *lease) await(ctx context.Context) error {
 	return l.extended.Until(ctx, l.held)
 }
 
+// working is a clock that stands still while the processes are paused.
+func (l *lease) working() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return min(l.config.Clock(), l.until) - l.idled
+}
+
+// within reports whether event comes within so much working time.
+func (l *lease) within(limit time.Duration, event <-chan struct{}) bool {
+	for end, left := l.working()+limit, limit; left > 0; left = end - l.working() {
+		select {
+		case <-event:
+			return true
+		case <-time.After(max(left, 10*time.Millisecond)):
+		}
+	}
+	return false
+}
+
 func (l *lease) extend(until time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if until <= l.until {
 		return
 	}
-	l.until = until
-	if l.paused && l.config.Clock() < until {
+	now, expired := l.config.Clock(), l.until
+	if l.paused {
+		l.idled += min(now, until) - expired
+	}
+	if l.until = until; l.paused && now < until {
 		l.paused = false
 		l.config.Starter.Resume()
 	}

@@ -124,11 +124,7 @@ func (p *part) run() {
 	}
 	var running sync.WaitGroup
 	if err := p.startRanks(job, scratch, &running); err != nil && p.stopping.Err() == nil {
-		status := fsm.StatusMuster
-		if refused, ok := errors.AsType[*child.StartError](err); ok {
-			status = refused.Code
-		}
-		p.fail(status, "%v (on %s)", err, p.config.Name)
+		p.fail(startStatus(err), "%v (on %s)", err, p.config.Name)
 	}
 	p.noteStarted()
 	running.Wait()
@@ -149,9 +145,7 @@ func (p *part) startRanks(job pmi.Job, scratch string, running *sync.WaitGroup) 
 	if err := os.MkdirAll(scratch, 0o700); err != nil {
 		return err
 	}
-	env := jobEnv(p.launch.Spec.Env, p.config.Env,
-		"MUSTER_DIR="+p.config.ClusterDir, "MUSTER_NODE="+p.config.Name, "MUSTER_TMPDIR="+scratch,
-		"MUSTER_JOB="+strconv.Itoa(int(p.id.Job)), "MUSTER_ATTEMPT="+strconv.Itoa(p.id.Attempt), "MUSTER_SIZE="+strconv.Itoa(job.Size))
+	env := jobEnv(p.launch.Spec.Env, p.config.Env, p.config.runVariables(p.id, p.launch.Spec.Parent, job.Size, scratch)...)
 	numbers := p.launch.Map.Ranks(p.launch.Node)
 	for local, number := range numbers {
 		r := &rank{part: p, number: number}

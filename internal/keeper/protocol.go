@@ -14,6 +14,7 @@ const (
 	Obey        transport.Method[Orders, []Need]                 = "obey"
 	Launch      transport.Method[Launching, transport.None]      = "launch"
 	Release     transport.Method[Releasing, transport.None]      = "release"
+	Deal        transport.Method[Dealing, transport.None]        = "deal"
 	Collect     transport.Method[uint64, Collected]              = "collect" // takes the count of news committed
 	AwaitOutput transport.Method[OutputQuery, OutputProgress]    = "awaitoutput"
 	WriteInput  transport.Method[Input, InputProgress]           = "input"
@@ -31,6 +32,7 @@ type Orders struct {
 	LeaseUntil  time.Duration
 	NodeTimeout time.Duration
 	Parts       []PartOrder
+	Hands       []HandOrder
 }
 
 // PartOrder is the node's share of one run.
@@ -41,11 +43,53 @@ type PartOrder struct {
 	Signals []fsm.Signal
 }
 
-// Need names a part for which the keeper lacks something too large for every Orders.
+// HandOrder is the node's share of one farm.
+type HandOrder struct {
+	Job    proc.JobID
+	Hand   fsm.HandID
+	Limit  int    // with 0, the tasks that have not started are released
+	Ticket uint64 // the highest that the hand holds
+	// Stop ends all its running tasks, and Unwanted some.
+	Stop     bool
+	Unwanted []uint64
+	Signals  []fsm.Signal
+}
+
+// Need names a part or a hand for which the keeper lacks something too large for every Orders.
 type Need struct {
 	Run     fsm.RunID
 	Launch  bool
 	Release bool
+	// A hand needs the tasks with tickets above Received.
+	Hand     fsm.HandID
+	Received uint64
+}
+
+// Dealing brings a hand its tasks, in order of ticket.
+type Dealing struct {
+	Job  proc.JobID
+	Hand fsm.HandID
+	// Spec comes without its list of tasks, and only if the Need had Launch.
+	Spec  *fsm.Spec
+	Size  int
+	Tasks []Task
+}
+
+// Task is an attempt to make.
+type Task struct {
+	_struct struct{} `codec:",toarray"` //nolint:unused // read by the codec
+
+	Ticket  uint64
+	Task    proc.Rank
+	Attempt int
+	Values  []string
+}
+
+// TaskRun is a task of several ranks, for the process that submits it.
+type TaskRun struct {
+	Parent         fsm.Parent
+	Ranks          int
+	Timeout, Grace time.Duration
 }
 
 // Launching is what it takes to start a part.

@@ -3,6 +3,7 @@ package node
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -80,13 +81,22 @@ func RunKeeper(ctx context.Context, options daemon.Options, log *slog.Logger) er
 	options.Keeper, options.KeeperProcess = rand.Uint64(), child.Self()
 	k := keeper.New(keeper.Config{
 		Name: options.Name, Cluster: secret.Cluster(), ClusterDir: string(options.Dir), Spool: spool.Dir(data.Spool()), Scratch: scratch,
-		Env: os.Environ(), Starter: supervisor, Clock: keeper.BootClock, Solitude: solitude, Log: log,
+		Env: os.Environ(), GPUs: options.GPUs, TaskRunner: taskRunner, Starter: supervisor, Clock: keeper.BootClock, Solitude: solitude, Log: log,
 	})
 	context.AfterFunc(ctx, k.Leave)
 	err = newMinder(k, supervisor, options, log).mind()
 	k.Leave()
 	<-k.Left()
 	return errors.Join(err, clusterdir.RemoveScratch(owner), withdraw(options))
+}
+
+// TaskCommand is the argument with which a keeper runs this executable to make
+// a task a parallel job. A keeper.TaskRun in JSON follows, then the task's command.
+const TaskCommand = "run-task"
+
+func taskRunner(run keeper.TaskRun) []string {
+	encoded, _ := json.Marshal(run) // it holds only numbers
+	return []string{Executable(), TaskCommand, string(encoded)}
 }
 
 // succeed waits out the daemon of a keeper that has just died, which is still

@@ -60,9 +60,11 @@ func (w *Writer) Append(rank proc.Rank, stream Stream, record []byte) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.file == nil {
-		if err := w.create(); err != nil {
+		file, err := create(w.path)
+		if err != nil {
 			return err
 		}
+		w.file = file
 	}
 	if _, err := w.file.WriteAt(record, w.size); err != nil {
 		_ = w.file.Truncate(w.size)
@@ -70,13 +72,6 @@ func (w *Writer) Append(rank proc.Rank, stream Stream, record []byte) error {
 	}
 	w.size += int64(len(record))
 	return nil
-}
-
-func (w *Writer) create() (err error) {
-	if err = os.MkdirAll(filepath.Dir(w.path), 0o700); err == nil {
-		w.file, err = os.OpenFile(w.path, os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600)
-	}
-	return err
 }
 
 // Size returns the length of the whole records written.
