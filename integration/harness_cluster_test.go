@@ -31,6 +31,8 @@ type cluster struct {
 	root string
 	dir  string // the cluster directory
 	env  []string
+	// netns is the network namespace in which commands run, if not the test's own.
+	netns string
 }
 
 // newCluster starts nothing. When the test ends it stops the cluster, and fails

@@ -43,7 +43,8 @@ type command struct {
 
 // program prepares any program; its Cmd may be changed before start.
 func (c *cluster) program(name string, args ...string) *command {
-	cmd := &command{Cmd: exec.Command(name, args...), cluster: c, exited: make(chan struct{})}
+	argv := inNamespace(c.netns, append([]string{name}, args...)...)
+	cmd := &command{Cmd: exec.Command(argv[0], argv[1:]...), cluster: c, exited: make(chan struct{})}
 	cmd.Dir, cmd.Env = c.path(), slices.Clone(c.env)
 	cmd.Stdout, cmd.Stderr = &cmd.stdout, &cmd.stderr
 	cmd.WaitDelay = 5 * time.Second
