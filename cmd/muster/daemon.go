@@ -39,6 +39,7 @@ func daemonCommand() *cobra.Command {
 			"that the directory lists, or those at --join; a copy of the cluster's file \"secret\" is all that it needs for that.",
 		Example: "  muster daemon --dir /shared/cluster\n  muster daemon --name spare --join 127.0.0.1:7000",
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			node.Settle()
 			ctx, stop := untilToldToLeave(cmd.Context())
 			defer stop()
 			if err := f.complete(); errors.Is(err, boot.ErrStopped) {
@@ -108,6 +109,7 @@ func daemonProcessCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: node.DaemonCommand + " NAME", Hidden: true,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			node.Settle()
 			ctx, stop := untilToldToLeave(cmd.Context())
 			defer stop()
 			return node.RunDaemon(ctx, newLog("daemon"))

@@ -133,6 +133,8 @@ func (s *Supervisor) start(spec Spec, helper bool) (Process, error) {
 	return p, nil
 }
 
+const defaultTimerSlack = 50 * time.Microsecond
+
 // forkLocked runs on the fork thread, and sets p's pid and mark.
 func (s *Supervisor) forkLocked(p *process, path string, argv []string, spec Spec) (err error) {
 	attr := &syscall.ProcAttr{Dir: spec.Dir, Env: spec.Env, Files: spec.Files, Sys: &syscall.SysProcAttr{Setpgid: true}}
@@ -147,6 +149,10 @@ func (s *Supervisor) forkLocked(p *process, path string, argv []string, spec Spe
 			return os.NewSyscallError("setrlimit", err)
 		}
 		defer func() { _ = unix.Setrlimit(unix.RLIMIT_LOCKS, &s.resting) }()
+	}
+	if !p.helper { // a job gets the kernel's default, whatever the supervisor's own
+		_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(defaultTimerSlack), 0, 0, 0)
+		defer func() { _ = unix.Prctl(unix.PR_SET_TIMERSLACK, 0, 0, 0, 0) }()
 	}
 	catchLaterIgnores()
 	p.pid, err = syscall.ForkExec(path, argv, attr)

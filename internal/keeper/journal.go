@@ -4,13 +4,18 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/muster-hpc/muster/fsm"
 	"github.com/muster-hpc/muster/internal/notify"
 )
 
-// collectSize is about the most news that one report carries.
-const collectSize = 4 << 20
+const (
+	// collectSize is about the most news that one report carries.
+	collectSize = 4 << 20
+	// routineDelay is how long news that nothing waits for may wait for company.
+	routineDelay = 50 * time.Millisecond
+)
 
 // journal keeps news, numbered in order, until the daemon has committed them.
 type journal struct {
@@ -19,6 +24,8 @@ type journal struct {
 	mu     sync.Mutex
 	first  uint64
 	news   []fsm.News
+	due    uint64 // news with lower numbers is to be collected now
+	delay  *time.Timer
 	sealed bool
 	left   bool
 }
@@ -26,10 +33,27 @@ type journal struct {
 func (j *journal) add(news fsm.News) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if !j.sealed {
-		j.news = append(j.news, news)
-		j.grew.Raise()
+	if j.sealed {
+		return
 	}
+	j.news = append(j.news, news)
+	if routine := news.Started != nil || news.Exited != nil && news.Exited.Code == 0; !routine {
+		j.flushLocked()
+	} else if j.delay == nil {
+		j.delay = time.AfterFunc(routineDelay, func() {
+			j.mu.Lock()
+			defer j.mu.Unlock()
+			j.flushLocked()
+		})
+	}
+}
+
+func (j *journal) flushLocked() {
+	if j.delay != nil {
+		j.delay.Stop()
+	}
+	j.due, j.delay = j.first+uint64(len(j.news)), nil
+	j.grew.Raise()
 }
 
 // seal makes the journal ignore all later news.
@@ -59,7 +83,7 @@ func (j *journal) collect(ctx context.Context, committed uint64) (c Collected, e
 			size += j.news[n].Size()
 		}
 		c = Collected{First: j.first, News: slices.Clone(j.news[:n]), Left: j.left}
-		return n > 0 || j.left
+		return j.first < j.due || j.left
 	})
 	return c, err
 }

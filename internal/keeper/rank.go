@@ -54,7 +54,7 @@ func (r *rank) start(job pmi.Job, env []string) error {
 	r.stderr = startCapture(stderr, func(record []byte) { p.output.append(r.number, spool.Stderr, record) })
 	r.pmi = socket
 	go func() {
-		if err := pmi.Serve(socket, job, app, r); errors.Is(err, pmi.ErrProtocol) {
+		if err := pmi.Serve(quickSocket(socket), job, app, r); errors.Is(err, pmi.ErrProtocol) {
 			p.fail(fsm.StatusMuster, "rank %d on %s: %v", r.number, p.config.Name, err)
 		}
 	}()
