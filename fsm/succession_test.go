@@ -1,0 +1,26 @@
+package fsm
+
+import "testing"
+
+func TestHeirTakesResultsAndRunningTasksByContent(t *testing.T) {
+	s := newScript(t, "a")
+	old := s.ok(farming("n", "done failed wanted dropped unwanted queued")).Job
+	s.deal(old, 0, 5)
+	s.end(old, 0, success, 0)
+	s.end(old, 0, failure, 1)
+	heir := s.ok(farming("n", "new queued dropped wanted failed done")).Job
+	s.want("..AA.D true false", s.tasks(heir), s.Wanted(must(s.Job(old)), 3), s.Wanted(must(s.Job(old)), 5))
+	s.end(old, 0, success, 2)
+	s.end(old, 0, Effort{Ending: Interrupted}, 3, 4)
+	s.want(`...D.D cancelled 1 "replaced by job 2"`, s.tasks(heir), s.outcome(old))
+}
+
+func TestRepeatsGoByCount(t *testing.T) {
+	s := newScript(t, "a")
+	old := s.ok(farming("n", "y x x")).Job
+	s.deal(old, 0, 3)
+	s.end(old, 0, success, 0, 1, 2)
+	s.want("D", s.tasks(s.ok(farming("n", "x")).Job))
+	s.want("DD.", s.tasks(s.ok(farming("n", "x x x")).Job))
+	s.want("..", s.tasks(s.ok(farming("other", "x y")).Job))
+}
