@@ -119,8 +119,10 @@ func (w *SegmentWriter) Append(stdout, stderr *Buffer) (extent fsm.Extent, err e
 		}
 	}
 	if err != nil {
-		_ = w.file.Truncate(w.size) // to free the space; the next task goes to a new file
-		w.finish()
+		_ = w.file.Truncate(w.size) // only to free the space
+		if _, err := w.file.Seek(w.size, io.SeekStart); err != nil {
+			w.finish()
+		}
 		return extent, err
 	}
 	extent = fsm.Extent{Segment: w.id, Offset: w.size, Stdout: stdout.size, Stderr: stderr.size}
