@@ -84,6 +84,10 @@ func (a *attempt) run() (outcome TaskOutcome) {
 		return TaskOutcome{Unstarted: true}
 	}
 	defer h.devices.give(devices)
+	// Without a lease the task may be done elsewhere, and its file is not ours to replace.
+	if h.lease.await(a.stopping) != nil {
+		return TaskOutcome{Unstarted: true}
+	}
 
 	began := time.Now()
 	file := outputFile{path: h.command.Output(int(a.Task.Task), a.Values), dir: h.spec.Dir}
