@@ -57,6 +57,8 @@ type Hold struct {
 	Segment SegmentID     `codec:"segment"`
 	Member  proc.MemberID `codec:"member"`
 	Size    int64         `codec:"size"`
+	// Measured is set if Size is all that it has. A new copy may have grown since.
+	Measured bool `codec:"measured"`
 }
 
 func (op *Hold) apply(s *State) Result {
@@ -64,8 +66,11 @@ func (op *Hold) apply(s *State) Result {
 	if !ok {
 		return refuse(fault.NotFound, "the output has been pruned")
 	}
-	segment.Holders = slices.DeleteFunc(slices.Clone(segment.Holders), func(m proc.MemberID) bool { return m == op.Member })
-	if op.Size >= segment.Size {
+	whole := op.Size >= segment.Size
+	if whole || op.Measured {
+		segment.Holders = slices.DeleteFunc(slices.Clone(segment.Holders), func(m proc.MemberID) bool { return m == op.Member })
+	}
+	if whole {
 		segment.Holders = append(segment.Holders, op.Member)
 	}
 	s.segments.Set(segment.ID, segment)

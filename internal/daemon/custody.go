@@ -196,7 +196,7 @@ func (c *custody) readOwn(ctx context.Context, q api.SegmentQuery) ([]byte, erro
 		err = fault.Evicted.Errorf("the copy on %s is missing or cut short", c.name)
 		ctx, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
-		_, _ = c.store.Propose(ctx, &fsm.Hold{Segment: q.Segment, Member: c.member, Size: c.spool.Size(q.Segment)}) // else at the next read
+		_, _ = c.store.Propose(ctx, &fsm.Hold{Segment: q.Segment, Member: c.member, Size: c.spool.Size(q.Segment), Measured: true}) // else at the next read
 	}
 	return data, err
 }
