@@ -19,88 +19,131 @@ func (s *State) succeed(heir *Job) {
 	if len(earlier) == 0 {
 		return
 	}
-	twins := indexByContent(heir.Spec)
-	for _, id := range slices.Backward(earlier) {
+	slices.Reverse(earlier)
+	t := indexByContent(heir)
+	for _, id := range earlier {
 		job := s.edit(id)
-		job.Farm.Successor = heir.ID
-		if !job.State.Ended() {
-			for i := range job.Farm.Hands {
-				s.resolveDoubts(job, &job.Farm.Hands[i], false)
-			}
+		for i := range job.Farm.Hands {
+			s.resolveDoubts(job, &job.Farm.Hands[i], false)
 		}
+		job.Farm.Successor = heir.ID
 		clear(job.Farm.Awaited) // those that are still wanted pass to the heir
-		handOver(job, heir, twins)
-		if !job.State.Ended() {
+		job.Farm.Covered = t.inherit(job) && len(job.Farm.Hands) == 0
+	}
+	for _, id := range earlier {
+		if job := s.edit(id); !job.State.Ended() {
+			t.adopt(job)
 			s.stop(job, Outcome{Replacement, StatusFailed, fmt.Sprintf("replaced by job %d", heir.ID)})
 		}
 	}
 }
 
-// twins finds a farm's tasks by content. Equal tasks are chained in order.
+// twins finds an heir's tasks by content. Equal tasks form a class, which is
+// named by its first and chained in order.
 type twins struct {
-	first map[[16]byte]proc.Rank
-	next  []proc.Rank
+	heir    *Job
+	classes map[[16]byte]proc.Rank
+	// By task.
+	class, next []proc.Rank
+	// By class: where its open tasks begin, and how many of its tasks are inherited.
+	cursor    []proc.Rank
+	inherited []uint32
 }
 
-func indexByContent(spec *Spec) twins {
-	command, _ := spec.Command() // checked at submission
-	n := spec.Farm.Tasks.Len()
-	t, digests := twins{make(map[[16]byte]proc.Rank, n), make([]proc.Rank, n)}, make([][16]byte, n)
-	for task, values := range spec.Farm.Tasks.All() {
-		digests[task] = command.Digest(task, values)
-	}
-	for task, digest := range slices.Backward(digests) {
-		later, ok := t.first[digest]
+func indexByContent(heir *Job) *twins {
+	command, _ := heir.Spec.Command() // checked at submission
+	n := heir.Size()
+	t := &twins{heir, make(map[[16]byte]proc.Rank, n), make([]proc.Rank, n), make([]proc.Rank, n), make([]proc.Rank, n), make([]uint32, n)}
+	for task, values := range heir.Spec.Farm.Tasks.All() {
+		digest := command.Digest(task, values)
+		class, ok := t.classes[digest]
 		if !ok {
-			later = gone
+			class = proc.Rank(task)
+			t.classes[digest] = class
 		}
-		t.first[digest], t.next[task] = proc.Rank(task), later
+		t.class[task], t.cursor[task] = class, gone
+	}
+	for task, class := range slices.Backward(t.class) {
+		t.next[task], t.cursor[class] = t.cursor[class], proc.Rank(task)
 	}
 	return t
 }
 
-// matcher pairs the nth of an earlier farm's equal tasks with the nth of the
-// heir's, so that repeats go by count and what two earlier farms share counts once.
-func (t twins) matcher() func(digest [16]byte) (proc.Rank, bool) {
-	unmatched := slices.Repeat([]proc.Rank{proc.RankWildcard}, len(t.next)) // by first twin
-	return func(digest [16]byte) (proc.Rank, bool) {
-		first, ok := t.first[digest]
-		if !ok || unmatched[first] == gone {
-			return 0, false
-		}
-		task := unmatched[first]
-		if task == proc.RankWildcard {
-			task = first
-		}
-		unmatched[first] = t.next[task]
-		return task, true
-	}
+// claim is an earlier farm's task that has a class in the heir.
+type claim struct {
+	task, class proc.Rank
+	ticket      uint64
 }
 
-func handOver(job, heir *Job, t twins) {
+// pair gives each claim an open task of its class, which take must close, and
+// reports whether there were enough. Tasks that have not moved keep their
+// places, since equal commands can still differ by MUSTER_TASK.
+func (t *twins) pair(claims []claim, take func(c claim, twin proc.Rank)) (all bool) {
+	moved := claims[:0]
+	for _, c := range claims {
+		if int(c.task) < len(t.class) && t.class[c.task] == c.class && t.heir.Farm.open(c.task) {
+			take(c, c.task)
+		} else {
+			moved = append(moved, c)
+		}
+	}
+	all = true
+	for _, c := range moved {
+		twin := &t.cursor[c.class]
+		for *twin != gone && !t.heir.Farm.open(*twin) {
+			*twin = t.next[*twin]
+		}
+		if *twin == gone {
+			all = false
+		} else {
+			take(c, *twin)
+		}
+	}
+	return all
+}
+
+// inherit gives the heir a farm's successes, and reports whether it has them
+// all. Repeats go by count, and what two earlier farms share counts once.
+func (t *twins) inherit(job *Job) bool {
 	command, _ := job.Spec.Command()
-	match, covered := t.matcher(), true
+	shared, known := slices.Clone(t.inherited), true
+	var claims []claim
 	for task, values := range job.Spec.Farm.Tasks.All() {
 		if r := job.Farm.Latest(proc.Rank(task)); r.Final && r.Effort.Ending == Succeeded {
-			twin, ok := match(command.Digest(task, values))
-			if covered = covered && ok; ok && heir.Farm.open(twin) {
-				r.Task, r.Inherited = twin, true
-				heir.Farm.write(r)
+			switch class, ok := t.classes[command.Digest(task, values)]; {
+			case !ok:
+				known = false
+			case shared[class] > 0:
+				shared[class]--
+			default:
+				claims = append(claims, claim{task: r.Task, class: class})
+			}
+		}
+	}
+	return t.pair(claims, func(c claim, twin proc.Rank) {
+		r := job.Farm.Latest(c.task)
+		r.Task, r.Inherited = twin, true
+		t.heir.Farm.write(r)
+		t.inherited[c.class]++
+	}) && known
+}
+
+// adopt has the heir wait for those of a farm's held tasks that it would otherwise run.
+func (t *twins) adopt(job *Job) {
+	command, _ := job.Spec.Command()
+	var claims []claim
+	for _, hand := range job.Farm.Hands {
+		for _, held := range hand.Held {
+			if class, ok := t.classes[command.Digest(int(held.Task), job.Spec.Farm.Tasks.Values(int(held.Task)))]; ok {
+				claims = append(claims, claim{held.Task, class, held.Ticket})
 			}
 		}
 	}
 	job.Farm.Heirs = map[uint64]proc.Name{}
-	for _, hand := range job.Farm.Hands {
-		for _, held := range hand.Held {
-			covered = false
-			twin, ok := match(command.Digest(int(held.Task), job.Spec.Farm.Tasks.Values(int(held.Task))))
-			if ok && heir.Farm.open(twin) {
-				job.Farm.Heirs[held.Ticket] = proc.Name{Job: heir.ID, Rank: twin}
-				heir.Farm.await(twin)
-			}
-		}
-	}
-	job.Farm.Covered = covered
+	t.pair(claims, func(c claim, twin proc.Rank) {
+		job.Farm.Heirs[c.ticket] = proc.Name{Job: t.heir.ID, Rank: twin}
+		t.heir.Farm.await(twin)
+	})
 }
 
 func (f *Farm) await(task proc.Rank) {

@@ -21,6 +21,20 @@ func TestRepeatsGoByCount(t *testing.T) {
 	s.deal(old, 0, 3)
 	s.end(old, 0, success, 0, 1, 2)
 	s.want("D", s.tasks(s.ok(farming("n", "x")).Job))
-	s.want("DD.", s.tasks(s.ok(farming("n", "x x x")).Job))
+	s.want("D.D", s.tasks(s.ok(farming("n", "x x x")).Job))
 	s.want("..", s.tasks(s.ok(farming("other", "x y")).Job))
+}
+
+// Tasks with one command can still differ, by $MUSTER_TASK.
+func TestEqualTasksKeepTheirPlaces(t *testing.T) {
+	s := newScript(t, "a")
+	old := s.ok(farming("n", "x x x x x")).Job
+	s.deal(old, 0, 4)
+	s.end(old, 0, failure, 0)
+	s.end(old, 0, success, 1, 3)
+	second := s.ok(farming("n", "x x x x x")).Job
+	s.want(".DAD.", s.tasks(second))
+	s.deal(second, 0, 2)
+	s.end(second, 0, success, 4)
+	s.want("ADADD", s.tasks(s.ok(farming("n", "x x x x x")).Job))
 }
