@@ -174,8 +174,8 @@ func (op *Retry) apply(s *State) Result {
 		return refuseWith(err)
 	case s.Stopping || !job.State.Ended() && job.Outcome.Cause != NoCause:
 		return refuse(fault.Invalid, "job %d is being stopped; retry it once it has ended", job.ID)
-	case job.Farm != nil && job.Farm.Successor != 0:
-		return refuse(fault.Invalid, "job %d has been replaced by job %d; retry that", job.ID, job.Farm.Successor)
+	case s.successor(job) != 0:
+		return refuse(fault.Invalid, "job %d has been replaced by job %d; retry that", job.ID, s.successor(job))
 	case job.Farm == nil && (!job.State.Ended() || job.State == Done):
 		return Result{Job: job.ID}
 	}

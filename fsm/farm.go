@@ -112,11 +112,10 @@ type Farm struct {
 	// RetriedAt is the number of records before the last retry.
 	RetriedAt int `codec:"retriedat"`
 
-	// Successor is the farm of the same name that took this one's place. Tasks
-	// that both have run on, and Heirs says whose results theirs are.
-	Successor proc.JobID           `codec:"successor"`
-	Heirs     map[uint64]proc.Name `codec:"heirs"` // by ticket
-	Awaited   map[proc.Rank]bool   `codec:"awaited"`
+	// When a farm of the same name takes this one's place, tasks that both have
+	// run on. Heirs says whose results theirs are, and the heir has them Awaited.
+	Heirs   map[uint64]proc.Name `codec:"heirs"` // by ticket
+	Awaited map[proc.Rank]bool   `codec:"awaited"`
 	// Covered is set if a later farm has inherited every result.
 	Covered bool `codec:"covered"`
 	// Runs are the parallel jobs of the tasks.

@@ -26,8 +26,10 @@ func (s *State) succeed(heir *Job) {
 		for i := range job.Farm.Hands {
 			s.resolveDoubts(job, &job.Farm.Hands[i], false)
 		}
-		job.Farm.Successor = heir.ID
-		clear(job.Farm.Awaited) // those that are still wanted pass to the heir
+		for task := range job.Farm.Awaited { // those that are still wanted pass to the heir
+			job.Farm.enqueue(task)
+		}
+		job.Farm.Awaited = nil
 		job.Farm.Covered = t.inherit(job) && len(job.Farm.Hands) == 0
 	}
 	for _, id := range earlier {
@@ -36,6 +38,19 @@ func (s *State) succeed(heir *Job) {
 			s.stop(job, Outcome{Replacement, StatusFailed, fmt.Sprintf("replaced by job %d", heir.ID)})
 		}
 	}
+}
+
+// successor returns the latest farm that has taken a job's place, or 0.
+func (s *State) successor(job *Job) (latest proc.JobID) {
+	if job.Farm == nil || job.Spec.Name == "" {
+		return 0
+	}
+	for later := range s.Jobs(job.ID + 1) {
+		if later.Farm != nil && later.Spec.Name == job.Spec.Name {
+			latest = later.ID
+		}
+	}
+	return latest
 }
 
 // twins finds an heir's tasks by content. Equal tasks form a class, which is

@@ -1,6 +1,11 @@
 package fsm
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/proc"
+)
 
 func TestHeirTakesResultsAndRunningTasksByContent(t *testing.T) {
 	s := newScript(t, "a")
@@ -37,4 +42,23 @@ func TestEqualTasksKeepTheirPlaces(t *testing.T) {
 	s.deal(second, 0, 2)
 	s.end(second, 0, success, 4)
 	s.want("ADADD", s.tasks(s.ok(farming("n", "x x x x x")).Job))
+}
+
+func TestReplacedFarmIsRetriedOnlyOnceItsHeirsArePruned(t *testing.T) {
+	s := newScript(t, "a")
+	first := s.ok(farming("n", "x y")).Job
+	s.deal(first, 0, 1)
+	second := s.ok(farming("n", "x y")).Job
+	s.deal(second, 0, 1)
+	third := s.ok(farming("n", "z")).Job
+	s.end(first, 0, failure, 0)
+	s.end(second, 0, failure, 1)
+	s.cancel(third)
+	s.refused(fault.Invalid, &Retry{second})
+	s.ok(&Prune{Jobs: []proc.JobID{third}})
+	s.refused(fault.Invalid, &Retry{first})
+	s.ok(&Retry{second})
+	s.deal(second, 0, 2)
+	s.end(second, 0, success, 0, 1)
+	s.want("DD", s.tasks(second))
 }
