@@ -29,10 +29,13 @@ const (
 func (f *follower) copyTasks(ctx context.Context, p *api.Progress) (Job, error) {
 	s := &f.streams
 	query := api.ResultQuery{Job: f.id, Index: p.Changed, ByTask: s.KeepOrder, Wait: f.follow, Inherited: s.Earlier, Tags: s.Tag}
+	if !s.Earlier {
+		query.Since = p.RetriedAt
+	}
 	if s.Rank != nil {
 		query.From, query.ByTask, query.Only = int(*s.Rank), true, true
-	} else if !s.KeepOrder && !s.Earlier {
-		query.From = p.RetriedAt
+	} else if !s.KeepOrder {
+		query.From = query.Since
 	}
 	out := taskPrinter{session: f.client.session, tagged: s.Tag}
 	for i, w := range []io.Writer{s.Stdout, s.Stderr} {

@@ -207,8 +207,8 @@ func (f *Farm) Result(place int) (Record, bool) {
 	return record, record.Final && f.placeOf(record.Task) == place+1
 }
 
-// Fresh reports whether a task's last record was made since the last retry.
-func (f *Farm) Fresh(task proc.Rank) bool { return f.placeOf(task) > f.RetriedAt }
+// RecordedSince reports whether a task's last record is at or after a place in the log.
+func (f *Farm) RecordedSince(task proc.Rank, place int) bool { return f.placeOf(task) > place }
 
 // write adds a record, and counts it if it is a result.
 func (f *Farm) write(r Record) {

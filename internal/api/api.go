@@ -158,6 +158,8 @@ type ResultQuery struct {
 	From   int
 	ByTask bool
 	Only   bool // that one task
+	// Since, with ByTask, leaves out the results that came before that place.
+	Since int
 	// Wait is set to wait for more, and with ByTask not to pass an unfinished task.
 	Wait      bool
 	Inherited bool // also those from an earlier farm of the same name

@@ -75,7 +75,7 @@ func fillPage(page *api.ResultPage, job *fsm.Job, q api.ResultQuery) bool {
 		} else if record = farm.Latest(proc.Rank(page.Next)); !record.Final && waiting {
 			return len(page.Items) > 0
 		} else {
-			isResult = record.Final && (q.Inherited || farm.Fresh(record.Task))
+			isResult = record.Final && farm.RecordedSince(record.Task, q.Since)
 		}
 		if isResult && record.Effort.Output.Size() > 0 && (q.Inherited || !record.Inherited) {
 			item := api.TaskOutput{Task: record.Task, Output: record.Effort.Output}
