@@ -145,6 +145,7 @@ func (s *State) release(node *Node, how string, ending Ending) {
 		if part := job.Run.Part(node.Vpid); part != nil && part.State == PartRunning {
 			job = s.edit(id)
 			job.Run.close(node.Vpid, PartLost)
+			job.Run.Stricken = job.Run.Stricken || ending == NodeDied
 			s.stop(job, Outcome{Cause: NodeLoss, Status: StatusMuster, Reason: fmt.Sprintf("node %s %s", node.Name, how)})
 		}
 	}

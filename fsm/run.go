@@ -19,6 +19,8 @@ type Run struct {
 	// Counts of the ranks that have exited by themselves, well and badly.
 	Succeeded int `codec:"succeeded"`
 	Crashed   int `codec:"crashed"`
+	// Stricken is set if a node died under it, as opposed to leaving or being drained.
+	Stricken bool `codec:"stricken"`
 }
 
 // PartState says whether a part can still have processes.

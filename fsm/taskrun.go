@@ -64,8 +64,10 @@ func (s *State) endTaskRun(farm *Job, ticket uint64, ending Ending) Ending {
 	job := s.edit(farm.Farm.Runs[i].Job)
 	if ending == Errored {
 		switch {
-		case job.Outcome.Cause == NodeLoss:
+		case job.Run.Stricken:
 			ending = NodeDied
+		case job.Outcome.Cause == NodeLoss:
+			ending = Interrupted
 		case job.Outcome.Cause == Verdict && job.Outcome.Status == StatusTimeLimit:
 			ending = TimedOut
 		case job.Outcome.Cause == NoCause, job.Outcome.Cause == Cancellation: // it lost the job, or its output
