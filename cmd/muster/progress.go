@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"sync"
 	"time"
@@ -20,8 +21,9 @@ type progress struct {
 	mu      sync.Mutex
 	job     client.Job
 	bar     *progressbar.ProgressBar
-	before  int  // tasks that had ended when the bar began, which say nothing of the rate
-	midLine bool // output has left the cursor where the bar would overwrite it
+	began   time.Time // when the farm was first seen to run
+	before  int       // tasks that had ended by then, which say nothing of the rate
+	midLine bool      // output has left the cursor where the bar would overwrite it
 	done    chan struct{}
 }
 
@@ -49,10 +51,12 @@ func (p *progress) update(job client.Job) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.job.ID == 0 && job.Kind == "farm" && job.ExitCode == nil {
-		p.before = job.Done + job.Failed
-		p.bar = progressbar.NewOptions(max(job.Total-p.before, 1), progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetWidth(15),
-			progressbar.OptionShowIts(), progressbar.OptionSetItsString("tasks"), progressbar.OptionSetPredictTime(true),
-			progressbar.OptionThrottle(redrawEvery/2), progressbar.OptionClearOnFinish())
+		p.bar = progressbar.NewOptions(job.Total, progressbar.OptionSetWriter(oneLine{os.Stderr}), progressbar.OptionSetWidth(15),
+			progressbar.OptionUseANSICodes(true), progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false),
+			progressbar.OptionClearOnFinish())
+	}
+	if p.began.IsZero() && job.Started != 0 {
+		p.began, p.before = time.Now(), job.Done+job.Failed
 	}
 	p.job = job
 }
@@ -66,11 +70,35 @@ func (p *progress) redraw() {
 		}
 		p.mu.Lock()
 		if job := p.job; p.bar != nil && !p.midLine {
-			p.bar.Describe(fmt.Sprintf("%d/%d done, %d failed", job.Done, job.Total, job.Failed))
-			_ = p.bar.Set(max(job.Done+job.Failed-p.before, 0)) // a bar that cannot be drawn is no reason to stop
+			// A full bar would never be drawn again, and one that cannot be drawn is no reason to stop.
+			_ = p.bar.Set(min(job.Done+job.Failed, job.Total-1))
+			p.bar.Describe(describeProgress(job, job.Done+job.Failed-p.before, time.Since(p.began)))
 		}
 		p.mu.Unlock()
 	}
+}
+
+// describeProgress averages over all the time watched. The bar's own estimate
+// looks back five seconds, in which a farm of long tasks seems to stand still.
+func describeProgress(job client.Job, ended int, in time.Duration) string {
+	text := fmt.Sprintf("%d/%d done, %d failed", job.Done, job.Total, job.Failed)
+	if ended <= 0 {
+		return text
+	}
+	rate, unit := float64(ended)/in.Seconds(), "s"
+	left := time.Duration(min(float64(job.Total-job.Done-job.Failed)/rate, math.MaxInt32)) * time.Second
+	if rate < 1 {
+		rate, unit = rate*3600, "h"
+	}
+	return fmt.Sprintf("%s, %.1f/%s, %v left", text, rate, unit, left)
+}
+
+// oneLine has the terminal cut a line that is too long, since a wrapped bar cannot be erased.
+type oneLine struct{ terminal io.Writer }
+
+func (o oneLine) Write(data []byte) (int, error) {
+	_, err := fmt.Fprintf(o.terminal, "\x1b[?7l%s\x1b[?7h", data)
+	return len(data), err
 }
 
 func (p *progress) clear() {
