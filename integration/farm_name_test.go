@@ -1,0 +1,56 @@
+package integration
+
+import "testing"
+
+func TestResubmissionSkipsWhatIsDoneByContent(t *testing.T) {
+	t.Parallel()
+	c := up(t, 2)
+	submit := func(input string) result {
+		c.write("input", input)
+		return c.try("farm", "--name", "n", "--each", "input", "--", "sh", "-c", `echo {} >> ran; echo {}; [ {} != bad ] || [ -e released ]`)
+	}
+	submit("a\nbad\ntwin\n").expect(1)
+	c.release()
+	submit("new\ntwin\na\nbad\ntwin\n").expect(0, "2 of them earlier").expectLines("new", "bad", "twin")
+	submit("twin\nbad\n").expect(0).expectLines()
+	equal(t, "runs", c.sortedLines("ran"), "a bad bad new twin twin")
+	c.run("prune", "1")
+	equal(t, "logs", c.run("logs", "2"), "new\ntwin\na\nbad\ntwin\n")
+}
+
+func TestResubmissionTakesOverRunningTasks(t *testing.T) {
+	t.Parallel()
+	c := up(t, 2)
+	const script = "echo {} >> ran; [ {} != 1 ] || sleep 600; " + untilReleased + "; echo {}"
+	old := c.farm(shell("1-6", script, "--name", "n")...)
+	c.awaitTasks(old, 4, 0)
+	heir := c.farm(shell("2-7", script, "--name", "n")...)
+	c.awaitTasks(heir, 1, 0)
+	c.expectWhy(heir+".0", "still running")
+	c.release()
+	equal(t, "stdout", c.run("attach", heir, "--keep-order"), seq(2, 7))
+	c.try("wait", old).expect(1, "replaced by job 2")
+	equal(t, "runs", c.sortedLines("ran"), "1 2 3 4 5 6 7")
+	c.expectNoStrays()
+}
+
+func TestPrunedFarmsFreeTheirOutputAndStayGone(t *testing.T) {
+	t.Parallel()
+	c := up(t, 3)
+	c.tryFarm("1-50", "echo {} | tee -a ran").expect(0)
+	held := c.farm(shell("1", untilReleased)...)
+	c.try("prune", held).expect(125, "has not ended")
+	c.try("prune", "--older-than", "1h").expect(0, "0 jobs")
+	equal(t, "logs", c.run("logs", "1"), seq(1, 50))
+	c.try("prune").expect(0, "1 job")
+	c.await("the output to be deleted", func() bool { return len(c.spoolFiles("*")) == 0 })
+
+	c.killDaemon(c.head())
+	c.run("down")
+	c.release()
+	c.run("up")
+	c.run("wait", held)
+	c.try("logs", "1").expect(1, "not found")
+	equal(t, "the next id", c.farm("--array", "1", "true"), "3")
+	equal(t, "runs", len(lines(c.read("ran"))), 50)
+}
