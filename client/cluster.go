@@ -106,3 +106,34 @@ func paged[Query, T any](ctx context.Context, c *Client, method transport.Method
 		}
 	}
 }
+
+// Drain stops a node getting new work. With force, what it runs is stopped too:
+// tasks run again elsewhere, and parallel jobs fail or restart as on its loss.
+func (c *Client) Drain(ctx context.Context, name string, force bool) error {
+	if force {
+		return c.setDrainage(ctx, name, fsm.Evicting)
+	}
+	return c.setDrainage(ctx, name, fsm.Draining)
+}
+
+// Resume undoes Drain.
+func (c *Client) Resume(ctx context.Context, name string) error {
+	return c.setDrainage(ctx, name, fsm.Undrained)
+}
+
+func (c *Client) setDrainage(ctx context.Context, name string, drainage fsm.Drainage) error {
+	node, err := c.Node(ctx, name)
+	if err == nil {
+		_, err = c.session.Commit(ctx, &fsm.Drain{Node: node.Vpid, Drainage: drainage})
+	}
+	return err
+}
+
+// AwaitDrained waits until a node runs nothing, and others hold its output.
+func (c *Client) AwaitDrained(ctx context.Context, name string) error {
+	node, err := c.Node(ctx, name)
+	for empty := false; err == nil && !empty; {
+		empty, err = connect.Call(ctx, c.session, api.AwaitEmpty, node.Vpid)
+	}
+	return err
+}

@@ -34,6 +34,7 @@ var opTypes = []func() Op{
 	newOp[Put], newOp[Delete],
 	newOp[Submit], newOp[Start], newOp[Stop], newOp[Signal], newOp[Report],
 	newOp[Deal], newOp[Judge], newOp[Retry], newOp[Hold], newOp[Prune], newOp[Drain],
+	newOp[Reincarnate], newOp[Retire],
 }
 
 func newOp[T any, P interface {

@@ -40,8 +40,12 @@ type NodeInfo struct {
 	Memory  int64         `codec:"mem"`
 	GPUs    []string      `codec:"gpus"`
 	// Deadline is when its allocation ends, in Unix nanoseconds, or 0.
-	Deadline  int64  `codec:"deadline"`
-	Addr      string `codec:"addr"`
+	Deadline int64  `codec:"deadline"`
+	Addr     string `codec:"addr"`
+	// Others are further addresses of the same port, for hosts that have several.
+	Others []string `codec:"others"`
+	// Shared is set if the node sees the directory that its cluster was launched from.
+	Shared    bool   `codec:"shared"`
 	DataDir   string `codec:"dir"`
 	PID       int    `codec:"pid"`
 	KeeperPID int    `codec:"keeperpid"`
@@ -139,7 +143,8 @@ type Join struct {
 	Launch uint64     `codec:"launch"`
 	// Succeeds is an earlier member of this name that the sender has seen dead.
 	Succeeds proc.MemberID `codec:"succeeds"`
-	// NodeTimeout counts if this is the first node of its launch.
+	// NodeTimeout and Expected count if this is the first node of its launch.
+	Expected    int           `codec:"expected"`
 	NodeTimeout time.Duration `codec:"timeout"`
 }
 
@@ -165,11 +170,14 @@ func (op *Join) apply(s *State) Result {
 			ending = Interrupted
 		}
 		s.release(node, "restarted", ending)
-		node.Reported = 0
+		if node.Reported = 0; node.State == Left || node.Launch < op.Launch { // a drain does not outlast what it was for
+			node.Drain = Undrained
+		}
 	}
 	node.NodeInfo, node.State = op.Info, Up
 	if op.Launch > s.Launch {
 		s.Launch, s.Stopping, s.NodeTimeout = op.Launch, false, op.NodeTimeout
+		s.Launched, s.Expected = s.Time, op.Expected
 	}
 	node.Launch = s.Launch
 	s.Reshuffled++

@@ -48,8 +48,11 @@ type Header struct {
 
 	NodeTimeout time.Duration `codec:"timeout"`
 	// Launch counts the times that the cluster has been brought up.
-	Launch   uint64 `codec:"launch"`
-	Stopping bool   `codec:"stopping"`
+	Launch uint64 `codec:"launch"`
+	// Launched is when its first node joined, and Expected how many it has.
+	Launched int64 `codec:"launched"`
+	Expected int   `codec:"expected"`
+	Stopping bool  `codec:"stopping"`
 
 	LastHand    HandID     `codec:"lasthand"`
 	LastTaskRun proc.JobID `codec:"lasttaskrun"`

@@ -42,6 +42,7 @@ type Gossip struct {
 	list   *memberlist.Memberlist
 	table  table
 	stop   context.CancelFunc
+	nudged notify.Signal
 }
 
 // Start joins the gossip, in the background.
@@ -84,7 +85,8 @@ func (g *Gossip) Close() error {
 // first joins, and how a long partition heals: memberlist forgets the dead.
 func (g *Gossip) rejoin(ctx context.Context, interval time.Duration) {
 	backoff := notify.Backoff{Max: interval}
-	for ok := true; ok; ok = backoff.Pause(ctx, nil) {
+	for ctx.Err() == nil {
+		nudged := g.nudged.Next()
 		known := g.table.addrs()
 		missing := slices.DeleteFunc(g.config.Expected(), func(addr string) bool { return known[addr] })
 		mathrand.Shuffle(len(missing), func(i, j int) { missing[i], missing[j] = missing[j], missing[i] })
@@ -94,8 +96,12 @@ func (g *Gossip) rejoin(ctx context.Context, interval time.Duration) {
 				break
 			}
 		}
+		backoff.Pause(ctx, nudged)
 	}
 }
+
+// Nudge says that more daemons are expected than were.
+func (g *Gossip) Nudge() { g.nudged.Raise() }
 
 // Peers returns the other members that seem alive, in random order.
 func (g *Gossip) Peers() (members []proc.MemberID) {

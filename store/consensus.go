@@ -10,7 +10,6 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/muster-hpc/muster/internal/notify"
 	"github.com/muster-hpc/muster/proc"
 )
 
@@ -44,7 +43,7 @@ func raftConfig(s *Store) *raft.Config {
 	return config
 }
 
-func (s *Store) startRaft() error {
+func (s *Store) startRaft(founder bool, seed string) error {
 	config := raftConfig(s)
 	c := &consensus{machine: newMachine(s.Replica, s.fail)}
 	var err error
@@ -54,7 +53,7 @@ func (s *Store) startRaft() error {
 	c.ctx, c.stop = context.WithCancel(s.ctx)
 	c.net = newRaftNet(c.ctx, s.config.Endpoint, config.Logger, s.replicatesTo)
 	if err = s.config.LogOpened(); err == nil {
-		err = c.start(config, s.config.Founder)
+		err = c.start(config, founder, seed)
 	}
 	if err != nil {
 		c.stop()
@@ -75,22 +74,29 @@ func (s *Store) startRaft() error {
 	return nil
 }
 
-func (c *consensus) start(config *raft.Config, founder bool) error {
+func (c *consensus) start(config *raft.Config, founder bool, seed string) error {
 	logs, err := raft.NewLogCache(64, c.disk)
-	if err != nil {
+	if err == nil && founder {
+		err = c.found(config, seed)
+	}
+	if err == nil {
+		c.Raft, err = raft.NewRaft(config, c.machine, logs, c.disk, c.disk.snapshots, c.net)
+	}
+	return err
+}
+
+func (c *consensus) found(config *raft.Config, seed string) error {
+	// A scratch store stands in for the term. Raft writes that before the first
+	// entry, and after a crash between the two would never found the log.
+	terms := raft.NewInmemStore()
+	if exists, err := raft.HasExistingState(c.disk, terms, c.disk.snapshots); exists || err != nil {
 		return err
 	}
-	if founder {
-		alone := raft.Configuration{Servers: []raft.Server{{ID: config.LocalID, Address: c.net.LocalAddr()}}}
-		// The term goes to a scratch store. Raft writes it before the first entry,
-		// and after a crash between the two would never found the log.
-		err := raft.BootstrapCluster(config, logs, raft.NewInmemStore(), c.disk.snapshots, c.net, alone)
-		if err != nil && !errors.Is(err, raft.ErrCantBootstrap) {
-			return err
-		}
+	alone := raft.Configuration{Servers: []raft.Server{{ID: config.LocalID, Address: c.net.LocalAddr()}}}
+	if seed != "" {
+		return c.plant(seed, alone)
 	}
-	c.Raft, err = raft.NewRaft(config, c.machine, logs, c.disk, c.disk.snapshots, c.net)
-	return err
+	return raft.BootstrapCluster(config, c.disk, terms, c.disk.snapshots, c.net, alone)
 }
 
 func (s *Store) stopRaft() error {
@@ -111,14 +117,22 @@ func (s *Store) keepRaft() {
 		var err error
 		switch wanted, running := s.keepsLog(), s.raft.Load() != nil; {
 		case wanted && !running:
-			err = s.startRaft()
-		case running && !wanted && s.dismissed():
+			err = s.startRaft(false, "")
+		case running && !wanted && s.Index() > 0 && s.dismissed():
 			err = s.stopRaft()
 		}
 		if err != nil {
 			s.fail(err)
 		}
-		notify.Pause(s.ctx, time.Minute, changed)
+		select {
+		case request := <-s.founding:
+			if s.raft.Load() == nil {
+				err = s.startRaft(true, request.seed)
+			}
+			request.done <- err
+		case <-changed:
+		case <-s.ctx.Done():
+		}
 	}
 }
 

@@ -221,3 +221,19 @@ func (o *Office) configure(change func() raft.IndexFuture) error {
 	_, err := await(o.ctx, change)
 	return err
 }
+
+// HandOver makes a standby the only voter in place of this one, which is about
+// to go. The state must show it leaving, or the head's own duties would undo this.
+func (o *Office) HandOver(ctx context.Context) error {
+	voters, standbys := o.Members()
+	if len(voters) > 1 || len(standbys) == 0 {
+		return nil
+	}
+	if err := o.AwaitLog(ctx, standbys[0]); err != nil {
+		return err
+	}
+	if err := o.Promote(standbys[0]); err != nil {
+		return err
+	}
+	return o.Remove(o.store.self)
+}

@@ -23,6 +23,8 @@ type Config struct {
 	Dir string
 	// Founder is set for the one member that may start a new log.
 	Founder bool
+	// Seed, if set, is the checkpoint that the founder's log continues from.
+	Seed string
 	// LogOpened is called once the log exists, before it can record a vote.
 	LogOpened func() error
 	// Peers lists some other daemons, for when the state names none that answers.
@@ -41,11 +43,12 @@ type Store struct {
 	fail   context.CancelCauseFunc
 	tasks  sync.WaitGroup
 
-	heads  headTracker
-	raft   atomic.Pointer[consensus] // nil unless this daemon keeps a log
-	office atomic.Pointer[Office]    // nil unless it is head
-	writes batcher[[]fsm.Command, []fsm.Result]
-	reads  batcher[struct{}, uint64]
+	founding chan founding
+	heads    headTracker
+	raft     atomic.Pointer[consensus] // nil unless this daemon keeps a log
+	office   atomic.Pointer[Office]    // nil unless it is head
+	writes   batcher[[]fsm.Command, []fsm.Result]
+	reads    batcher[struct{}, uint64]
 
 	lagging     notify.Signal // a reader finds the feed behind the head
 	headContact atomic.Int64  // when news from the head was last fresh; see uptime
@@ -55,7 +58,7 @@ var errClosed = errors.New("store closed")
 
 // New registers the store's methods on the endpoint. Call Start next.
 func New(config Config) *Store {
-	s := &Store{Replica: newReplica(), config: config, self: config.Endpoint.Member()}
+	s := &Store{Replica: newReplica(), config: config, self: config.Endpoint.Member(), founding: make(chan founding)}
 	s.ctx, s.fail = context.WithCancelCause(context.Background())
 	s.heads.wanted = make(chan struct{}, 1)
 	s.writes = batcher[[]fsm.Command, []fsm.Result]{run: s.flush, weigh: commandsSize, limit: maxEntrySize}
@@ -75,7 +78,7 @@ func New(config Config) *Store {
 // Start opens the Raft log, if there is one, and begins to follow the cluster.
 func (s *Store) Start() error {
 	if s.config.Founder || HasLog(s.config.Dir) {
-		if err := s.startRaft(); err != nil {
+		if err := s.startRaft(s.config.Founder, s.config.Seed); err != nil {
 			return err
 		}
 	}
@@ -84,6 +87,9 @@ func (s *Store) Start() error {
 	s.tasks.Go(s.followFeed)
 	return nil
 }
+
+// HasLog reports whether this member has ever been part of Raft.
+func (s *Store) HasLog() bool { return HasLog(s.config.Dir) }
 
 // Failed is closed when the store cannot go on, as when its disk hangs. The
 // daemon must then exit, so that another can lead.

@@ -152,7 +152,10 @@ func (e *Endpoint) admit(conn net.Conn) error {
 	}
 	own := e.hello
 	own.To = e.config.Member
-	welcome := Welcome{Refusal: theirs.refusal(own), Member: e.config.Member, Boot: e.boot, Index: e.index()}
+	welcome := Welcome{Refusal: theirs.refusal(own), Member: e.config.Member, Epoch: own.Epoch, Boot: e.boot, Index: e.index()}
+	if theirs.Cluster == own.Cluster {
+		e.meet(theirs.Epoch)
+	}
 	handler := e.handler(theirs.Channel)
 	if welcome.Refusal == "" && handler == nil {
 		welcome.Refusal = fmt.Sprintf("it does not serve channel %d", theirs.Channel)

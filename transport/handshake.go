@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/notify"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/proc"
 )
@@ -44,6 +45,7 @@ type hello struct {
 type Welcome struct {
 	Refusal string
 	Member  proc.MemberID
+	Epoch   uint64
 	Boot    uint64 // differs for each daemon process
 	Index   uint64 // the log index that the daemon has applied
 }
@@ -68,6 +70,8 @@ type Dialer struct {
 	network Network
 	hello   hello
 	tls     func() (*tls.Config, error) // lazy, since a local client never needs it
+	// superseded is raised on meeting a later epoch of the cluster.
+	superseded notify.Signal
 }
 
 // NewDialer returns a Dialer. Clients pass epoch 0.
@@ -90,6 +94,7 @@ func (d *Dialer) Dial(ctx context.Context, addr string, to proc.MemberID, channe
 	}
 	interrupt := context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Unix(1, 0)) })
 	welcome, err := d.greet(conn, to, channel)
+	d.meet(welcome.Epoch)
 	if !interrupt() {
 		err = ctx.Err()
 	}
@@ -98,6 +103,16 @@ func (d *Dialer) Dial(ctx context.Context, addr string, to proc.MemberID, channe
 		return nil, Welcome{}, fmt.Errorf("connect to %s: %w", addr, err)
 	}
 	return conn, welcome, nil
+}
+
+// Superseded returns a channel that closes when a daemon of a later epoch is
+// next met. History has then been forked, and this side of it must stop.
+func (d *Dialer) Superseded() <-chan struct{} { return d.superseded.Next() }
+
+func (d *Dialer) meet(epoch uint64) {
+	if d.hello.Epoch != 0 && epoch > d.hello.Epoch {
+		d.superseded.Raise()
+	}
 }
 
 func (d *Dialer) open(ctx context.Context, addr string) (net.Conn, error) {

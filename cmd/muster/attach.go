@@ -39,9 +39,13 @@ func catchInterrupts() <-chan os.Signal {
 
 func interruptedBy(sig os.Signal) error { return exitError{status: 128 + int(sig.(syscall.Signal))} }
 
+// errSuspended ends a command that got SIGTERM, as at the end of a batch job, on a cluster of its own.
+var errSuspended = exitError{fsm.StatusTerminated, "terminated; the cluster's state is kept, and the same command resumes a farm that has a --name"}
+
 // attach follows a job to its end and exits as the job did. The first interrupt
 // cancels the job; a second stops waiting for that.
-func attach(ctx context.Context, c *client.Client, id proc.JobID, streams client.Streams, interrupts <-chan os.Signal) error {
+func attach(ctx context.Context, s session, id proc.JobID, streams client.Streams, interrupts <-chan os.Signal) error {
+	c := s.Client
 	ended := make(chan error, 1)
 	go func() {
 		removeBar := showProgress(&streams)
@@ -60,6 +64,9 @@ func attach(ctx context.Context, c *client.Client, id proc.JobID, streams client
 				note("%v", err)
 			}
 		case sig := <-interrupts:
+			if s.suspends && sig == syscall.SIGTERM && !cancelled {
+				return errSuspended
+			}
 			if cancelled {
 				return interruptedBy(sig)
 			}
@@ -118,7 +125,7 @@ func attachCommand() *cobra.Command {
 	return jobCommand(cmd, func(ctx context.Context, in invocation, id proc.JobID) error {
 		streams := output.streams()
 		streams.Earlier = true
-		return attach(ctx, in.Client, id, streams, catchInterrupts())
+		return attach(ctx, session{Client: in.Client}, id, streams, catchInterrupts())
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/clusterdir"
 	"github.com/muster-hpc/muster/proc"
 )
 
@@ -60,6 +61,22 @@ func jobCommand(cmd *cobra.Command, run func(context.Context, invocation, proc.J
 		}
 		return run(ctx, in, id)
 	})
+}
+
+// dirCommand completes cmd so that it calls run with the cluster directory, until it is interrupted.
+func dirCommand(cmd *cobra.Command, run func(context.Context, clusterdir.Dir, []string) error) *cobra.Command {
+	var flags common
+	flags.register(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		dir, err := clusterdir.Find(flags.dir)
+		if err != nil {
+			return err
+		}
+		ctx, stop := untilInterrupted(cmd.Context())
+		defer stop()
+		return run(ctx, dir, args)
+	}
+	return cmd
 }
 
 // arguments accepts from least to most arguments, and otherwise shows the usage.

@@ -41,7 +41,10 @@ func farmCommand() *cobra.Command {
 			if err := f.complete(cmd, args); err != nil {
 				return err
 			}
-			return f.submit(cmd.Context(), func(ctx context.Context, c *client.Client) (proc.JobID, error) { return c.SubmitFarm(ctx, f.spec) }, f.streams())
+			return f.submit(cmd.Context(), func(ctx context.Context, s session) (proc.JobID, error) {
+				f.spec.Hosts = restriction(s.named, s.restrict)
+				return s.SubmitFarm(ctx, f.spec)
+			}, f.streams())
 		},
 	}
 	f.submitFlags.register(cmd)
@@ -142,7 +145,7 @@ func retryCommand() *cobra.Command {
 		if err := in.Retry(ctx, id); err != nil || *detach {
 			return err
 		}
-		return attach(ctx, in.Client, id, output.streams(), interrupts)
+		return attach(ctx, session{Client: in.Client}, id, output.streams(), interrupts)
 	})
 }
 

@@ -39,9 +39,9 @@ func rootCommand() *cobra.Command {
 	}
 	group("Jobs", farmCommand(), runCommand(), waitCommand(), attachCommand(), logsCommand(),
 		signalCommand(), cancelCommand(), retryCommand(), pruneCommand())
-	group("Clusters", upCommand(), downCommand(), daemonCommand())
+	group("Clusters", upCommand(), downCommand(), daemonCommand(), allocCommand(), nodeCommand(), clustersCommand())
 	group("Asking", statusCommand(), nodesCommand(), jobsCommand(), psCommand(), lookupCommand(), whyCommand(), kvCommand(), fenceCommand())
-	root.AddCommand(daemonProcessCommand(), runTaskCommand())
+	root.AddCommand(daemonProcessCommand(), runTaskCommand(), fingerprintCommand())
 	return root
 }
 

@@ -1,10 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -19,9 +19,11 @@ import (
 
 type runFlags struct {
 	submitFlags
-	spec  client.RunSpec
-	ranks int
-	stdin string
+	spec     client.RunSpec
+	ranks    int
+	stdin    string
+	rankfile string
+	dry      bool
 }
 
 func runCommand() *cobra.Command {
@@ -30,16 +32,22 @@ func runCommand() *cobra.Command {
 		Use: "run [flags] [--] CMD... [: -n N CMD...]", Short: "Run a parallel job", DisableFlagsInUseLine: true,
 		Long:    "Run a parallel job. With no cluster running, or with --local, start one and stop it when the job ends.",
 		Example: "  muster run --local 3 -n 6 hostname\n  muster run -n 1 ./master : -n 7 ./worker",
-		Args:    arguments(1, math.MaxInt),
+		Args:    cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := f.complete(args, cmd.Flags().Changed("np")); err != nil {
+			if err := cmp.Or(f.complete(args, cmd.Flags().Changed("np")), f.useRankfile(cmd.Flags().Changed("map-by"))); err != nil {
 				return err
+			}
+			if f.dry {
+				return f.dryRun(cmd.Context())
+			}
+			if len(args) == 0 {
+				return arguments(1, 1)(cmd, args)
 			}
 			streams := terminalStreams()
 			if f.spec.Stdin != nil {
 				streams.Stdin, streams.Replay = os.Stdin, f.spec.Restarts > 0
 			}
-			return f.submit(cmd.Context(), func(ctx context.Context, c *client.Client) (proc.JobID, error) { return c.Submit(ctx, f.spec) }, streams)
+			return f.submit(cmd.Context(), f.send, streams)
 		},
 	}
 	f.register(cmd)
@@ -48,8 +56,29 @@ func runCommand() *cobra.Command {
 	flags.StringVar(&f.spec.MapBy, "map-by", "slot", "slot, node, seq or ppr:N:node")
 	flags.BoolVar(&f.spec.Oversubscribe, "oversubscribe", false, "start at once, even with more ranks than free slots")
 	flags.IntVar(&f.spec.Restarts, "restarts", 0, "start again up to `N` times when a node is lost")
+	flags.StringVar(&f.rankfile, "rankfile", "", "a `file` that names each rank's host, as for Open MPI")
+	flags.BoolVar(&f.dry, "dry-run", false, "print where the ranks would go, and start nothing")
 	flags.StringVar(&f.stdin, "stdin", "0", "the `rank` that reads stdin, or none")
 	return cmd
+}
+
+func (f *runFlags) send(ctx context.Context, s session) (_ proc.JobID, err error) {
+	var names []string
+	if f.rankfile != "" { // which may count hosts
+		nodes, err := s.Nodes(ctx)
+		if err != nil {
+			return 0, err
+		}
+		for _, node := range nodes {
+			if node.State != "left" {
+				names = append(names, node.Name)
+			}
+		}
+	}
+	if f.spec.Hosts, err = f.hostsOf(s.named, names, s.restrict); err != nil {
+		return 0, err
+	}
+	return s.Submit(ctx, f.spec)
 }
 
 func (f *runFlags) complete(args []string, counted bool) (err error) {

@@ -5,13 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/alloc"
 	"github.com/muster-hpc/muster/internal/boot"
 	"github.com/muster-hpc/muster/internal/clusterdir"
 	"github.com/muster-hpc/muster/internal/disk"
@@ -23,7 +22,6 @@ type submitFlags struct {
 	common
 	cluster clusterFlags
 	options client.JobOptions
-	hosts   []string
 	after   string
 	detach  bool
 }
@@ -34,7 +32,6 @@ func (f *submitFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.SetInterspersed(false) // what follows the command is the command's
 	flags.StringVar(&f.options.Name, "name", "", "the job's `name`")
-	flags.StringSliceVar(&f.hosts, "host", nil, "use only these `nodes`, each as NAME or NAME:SLOTS")
 	flags.Var(&duration{value: &f.options.Timeout}, "timeout", "the time limit")
 	flags.Var(&duration{&f.options.Grace, time.Millisecond}, "grace", "the time between SIGTERM and SIGKILL (default 5s)")
 	flags.StringVar(&f.after, "after", "", "start once this `job` has succeeded")
@@ -43,26 +40,29 @@ func (f *submitFlags) register(cmd *cobra.Command) {
 
 func (f *submitFlags) jobOptions() (options client.JobOptions, err error) {
 	options = f.options
-	for _, text := range f.hosts {
-		name, slots, limited := strings.Cut(text, ":")
-		host := client.Host{Name: name}
-		if host.Slots, err = strconv.Atoi(slots); limited && (err != nil || host.Slots < 1) {
-			return options, fmt.Errorf("--host %s: the slots must be a positive number", text)
-		}
-		options.Hosts = append(options.Hosts, host)
-	}
-	if err = nil; f.after != "" {
+	if f.after != "" {
 		options.After, err = proc.ParseJobID(f.after)
 	}
 	return options, err
 }
 
+// session is a cluster that a job is about to be sent to.
+type session struct {
+	*client.Client
+	// named is the hosts that the flags or the allocation name. They restrict
+	// the job, unless they are what the cluster was started on.
+	named    alloc.Allocation
+	restrict bool
+	// suspends is set if the cluster ends with this command and can be resumed.
+	suspends bool
+}
+
 // submit sends a job to the running cluster, or to one that lasts as long as
 // the job does, and then follows it unless it is detached.
-func (f *submitFlags) submit(ctx context.Context, submit func(context.Context, *client.Client) (proc.JobID, error), streams client.Streams) error {
+func (f *submitFlags) submit(ctx context.Context, submit func(context.Context, session) (proc.JobID, error), streams client.Streams) error {
 	interrupts := catchInterrupts()
-	return f.withCluster(ctx, interrupts, func(c *client.Client) error {
-		id, err := submit(ctx, c)
+	return f.withCluster(ctx, interrupts, func(s session) error {
+		id, err := submit(ctx, s)
 		switch {
 		case err != nil:
 			return err
@@ -72,32 +72,41 @@ func (f *submitFlags) submit(ctx context.Context, submit func(context.Context, *
 			_, err = fmt.Println(id)
 			return err
 		}
-		return attach(ctx, c, id, streams, interrupts)
+		return attach(ctx, s, id, streams, interrupts)
 	})
 }
 
-func (f *submitFlags) withCluster(ctx context.Context, interrupts <-chan os.Signal, use func(*client.Client) error) error {
-	request, err := f.cluster.request()
+func (f *submitFlags) withCluster(ctx context.Context, interrupts <-chan os.Signal, use func(session) error) (err error) {
+	s := session{restrict: true}
+	if err = f.cluster.check(); err == nil && f.cluster.given() {
+		s.named, err = f.cluster.named(ctx)
+	}
 	if err != nil {
 		return err
 	}
-	if request.Nodes == nil {
-		c, err := client.Dial(ctx, client.Config{Dir: f.dir, Via: f.via})
-		if err == nil {
-			defer c.Close()
-			return use(c)
+	if f.cluster.local == 0 {
+		if s.Client, err = client.Dial(ctx, client.Config{Dir: f.dir, Via: f.via}); err == nil {
+			defer s.Close()
+			return use(s)
 		}
 		if dir, _ := clusterdir.Find(f.dir); !errors.Is(err, client.ErrNoCluster) || boot.Running(ctx, dir) {
 			return err
 		}
 	}
+	request, err := f.cluster.request(ctx)
+	if err != nil {
+		return err
+	}
+	if f.cluster.local == 0 {
+		s.named, s.restrict = request.Allocation, false
+	}
 	request.Transient, request.Temporary = true, f.dir == "" && os.Getenv("MUSTER_DIR") == ""
 	path := f.dir
-	if request.Temporary {
+	if s.suspends = !request.Temporary; request.Temporary {
 		if f.detach {
 			return errors.New("--detach needs a running cluster, or a --dir to start one in")
 		}
-		if path, err = os.MkdirTemp("", "muster-"); err != nil {
+		if path, err = temporaryDir(request.NeedsSharedDir()); err != nil {
 			return err
 		}
 		defer func() { _ = disk.RemoveTree(path) }()
@@ -106,7 +115,23 @@ func (f *submitFlags) withCluster(ctx context.Context, interrupts <-chan os.Sign
 	if err != nil {
 		return err
 	}
-	return f.withOwnCluster(ctx, dir, request, interrupts, use)
+	return f.withOwnCluster(ctx, dir, request, interrupts, func(c *client.Client) error {
+		s.Client = c
+		return use(s)
+	})
+}
+
+// temporaryDir takes the home directory to be shared, and the usual place not.
+func temporaryDir(shared bool) (path string, err error) {
+	if shared {
+		if path, err = clusterdir.StateRoot(); err == nil {
+			err = os.MkdirAll(path, 0o700)
+		}
+	}
+	if err != nil {
+		return "", err
+	}
+	return os.MkdirTemp(path, "muster-")
 }
 
 func (f *submitFlags) withOwnCluster(ctx context.Context, dir clusterdir.Dir, request boot.Request, interrupts <-chan os.Signal, use func(*client.Client) error) error {
@@ -126,10 +151,11 @@ func (f *submitFlags) withOwnCluster(ctx context.Context, dir clusterdir.Dir, re
 	c, err := client.Dial(ctx, client.Config{Dir: string(dir), Via: f.via})
 	if err == nil {
 		defer c.Close()
-		err = use(c)
 		// With work left, a detached job or someone else's, it stops by itself later.
-		if status, statusErr := c.Status(ctx); !request.Temporary && statusErr == nil && !status.Stale && status.Pending+status.Running > 0 {
-			return err
+		if err = use(c); !request.Temporary && !errors.Is(err, errSuspended) {
+			if status, statusErr := c.Status(ctx); statusErr == nil && !status.Stale && status.Pending+status.Running > 0 {
+				return err
+			}
 		}
 	}
 	if _, downErr := boot.Down(ctx, dir); downErr != nil {

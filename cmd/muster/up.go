@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os/signal"
 	"syscall"
@@ -10,19 +11,23 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/alloc"
 	"github.com/muster-hpc/muster/internal/boot"
 	"github.com/muster-hpc/muster/internal/clusterdir"
 )
 
 // clusterFlags describes a cluster to start.
 type clusterFlags struct {
-	flags       *pflag.FlagSet
-	local       int
-	slots       int
-	memory      size
-	gpus        []string
-	nodeTimeout time.Duration
+	hostFlags
+	flags           *pflag.FlagSet
+	launcher, iface string
+	port            uint16
+	minNodes        int
+	local           int
+	slots           int
+	memory          size
+	gpus            []string
+	nodeTimeout     time.Duration
 }
 
 func (f *clusterFlags) register(cmd *cobra.Command) {
@@ -31,6 +36,10 @@ func (f *clusterFlags) register(cmd *cobra.Command) {
 	f.flags.IntVar(&f.slots, "slots", 0, "give each node `N` slots and CPUs (default its cores)")
 	f.flags.Var(&f.memory, "node-mem", "give each node this much memory for tasks (default its allocation's, else the host's)")
 	f.flags.StringSliceVar(&f.gpus, "node-gpus", nil, "give each node these `devices`, such as 0,1 (default those in its environment)")
+	f.hostFlags.register(f.flags)
+	f.flags.StringVar(&f.launcher, "launcher", "", "ssh, srun, pbsdsh, blaunch, qrsh, or a `command` that takes a host, or {host}, and then the daemon's (default the scheduler's, else ssh)")
+	f.flags.IntVar(&f.minNodes, "min-nodes", 0, "go on if at least `N` nodes start (default all)")
+	registerNetwork(f.flags, &f.iface, &f.port)
 	registerNodeTimeout(f.flags, &f.nodeTimeout)
 }
 
@@ -38,13 +47,30 @@ func registerNodeTimeout(flags *pflag.FlagSet, timeout *time.Duration) {
 	flags.Var(&duration{timeout, boot.MinNodeTimeout}, "node-timeout", "how long a node may be silent before it is lost (default 30s)")
 }
 
-func (f *clusterFlags) request() (request boot.Request, err error) {
-	request = boot.Request{Slots: f.slots, Memory: int64(f.memory), GPUs: f.gpus, NodeTimeout: f.nodeTimeout}
-	if f.flags.Changed("slots") && f.slots < 1 {
-		return request, fmt.Errorf("--slots must be at least 1, not %d", f.slots)
+func registerNetwork(flags *pflag.FlagSet, iface *string, port *uint16) {
+	flags.StringVar(iface, "iface", "", "listen only on this `interface`, or on the address in a network such as 10.1.0.0/16")
+	flags.Uint16Var(port, "port", 0, "the `port` that every daemon listens on (default any)")
+}
+
+func (f *clusterFlags) check() error {
+	switch {
+	case f.flags.Changed("slots") && f.slots < 1:
+		return fmt.Errorf("--slots must be at least 1, not %d", f.slots)
+	case f.flags.Changed("min-nodes") && f.minNodes < 1:
+		return fmt.Errorf("--min-nodes must be at least 1, not %d", f.minNodes)
+	case f.flags.Changed("local") && (f.local < 1 || f.local > boot.MaxLocal):
+		return fmt.Errorf("--local takes 1 to %d nodes, not %d", boot.MaxLocal, f.local)
 	}
-	if f.flags.Changed("local") {
-		request.Nodes, err = boot.LocalNodes(f.local)
+	return nil
+}
+
+func (f *clusterFlags) request(ctx context.Context) (request boot.Request, err error) {
+	request = boot.Request{
+		Local: f.local, Slots: f.slots, Memory: int64(f.memory), GPUs: f.gpus, NodeTimeout: f.nodeTimeout,
+		Launcher: f.launcher, Iface: f.iface, Port: int(f.port), MinNodes: f.minNodes, Note: func(text string) { note("%s", text) },
+	}
+	if err = f.check(); err == nil && f.local == 0 {
+		request.Allocation, err = alloc.Find(ctx, f.sources())
 	}
 	return request, err
 }
@@ -59,7 +85,10 @@ func upCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "up", Short: "Start a cluster, or resume the one in the directory", Example: "  muster up --local 5 --slots 2", Args: arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			request, err := cluster.request()
+			if cluster.local > 0 && cluster.given() {
+				return errors.New("--local starts nodes on this host, so it cannot go with a list of hosts")
+			}
+			request, err := cluster.request(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -69,14 +98,18 @@ func upCommand() *cobra.Command {
 			}
 			ctx, stop := untilInterrupted(cmd.Context())
 			defer stop()
-			settings, err := boot.Up(ctx, dir, request)
+			names, err := boot.Up(ctx, dir, request)
 			if err != nil {
 				return err
 			}
 			if flags.json {
-				return printStatusOf(ctx, dir)
+				status, err := statusOf(ctx, dir)
+				if err != nil {
+					return err
+				}
+				return printJSON(status)
 			}
-			note("%s up in %s", count(len(settings.Nodes), "node is", "nodes are"), dir)
+			note("%s up in %s", count(len(names), "node is", "nodes are"), dir)
 			return nil
 		},
 	}
@@ -92,35 +125,14 @@ func count(n int, one, many string) string {
 	return number(n) + " " + many
 }
 
-func printStatusOf(ctx context.Context, dir clusterdir.Dir) error {
-	c, err := client.Dial(ctx, client.Config{Dir: string(dir)})
-	if err != nil {
-		return err
-	}
-	defer c.Close()
-	status, err := c.Status(ctx)
-	if err != nil {
-		return err
-	}
-	return printJSON(status)
-}
-
 func downCommand() *cobra.Command {
-	var flags common
-	cmd := &cobra.Command{
+	return dirCommand(&cobra.Command{
 		Use: "down", Short: "Stop the cluster and its running jobs, and keep its state", Example: "  muster down", Args: arguments(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			dir, err := clusterdir.Find(flags.dir)
-			if err != nil {
-				return err
-			}
-			wasRunning, err := boot.Down(cmd.Context(), dir)
-			if err == nil && !wasRunning {
-				note("the cluster in %s was not running", dir)
-			}
-			return err
-		},
-	}
-	flags.register(cmd)
-	return cmd
+	}, func(ctx context.Context, dir clusterdir.Dir, _ []string) error {
+		wasRunning, err := boot.Down(ctx, dir)
+		if err == nil && !wasRunning {
+			note("the cluster in %s was not running", dir)
+		}
+		return err
+	})
 }

@@ -36,7 +36,9 @@ type Sources struct {
 	Env      func(string) string // nil: this process's environment
 	Hostfile string              // a path
 	Host     string              // the value of --host
-	HPCPack  string              // the URL of an HPC Pack REST service
+	// BareHostIsWhole makes a name in Host that has no count stand for all its slots, not 1.
+	BareHostIsWhole bool
+	HPCPack         string // the URL of an HPC Pack REST service
 }
 
 // Find reads the scheduler's allocation, then the hostfile, then --host. The
@@ -60,7 +62,7 @@ func Find(ctx context.Context, s Sources) (Allocation, error) {
 		from = s.Hostfile
 	}
 	if err == nil && s.Host != "" {
-		found, err = parseHostFlag(s.Host, newPool(found.Nodes, from))
+		found, err = parseHostFlag(s.Host, newPool(found.Nodes, from), s.BareHostIsWhole)
 	}
 	if err != nil {
 		return Allocation{Scheduler: scheduler}, err

@@ -35,8 +35,11 @@ func parseHostfile(path, text string, within *pool) (Allocation, error) {
 	return r.allocation(), nil
 }
 
-func parseHostFlag(list string, within *pool) (Allocation, error) {
-	r := request{within: within, loneName: 1} // as in Open MPI and MPICH
+func parseHostFlag(list string, within *pool, bareIsWhole bool) (Allocation, error) {
+	r := request{within: within}
+	if !bareIsWhole {
+		r.loneName = 1 // as in Open MPI and MPICH
+	}
 	for _, item := range split(list, func(r rune) bool { return r == ',' }) {
 		for _, word := range words(item) {
 			e, err := parseEntry(word)

@@ -3,6 +3,7 @@ package api
 
 import (
 	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/clusterdir"
 	"github.com/muster-hpc/muster/internal/keeper"
 	"github.com/muster-hpc/muster/proc"
 	"github.com/muster-hpc/muster/transport"
@@ -32,6 +33,13 @@ const (
 	Why         transport.Method[proc.Name, []string]     = "why"
 
 	UpdateNode transport.Method[fsm.UpdateNode, transport.None] = "updatenode" // of the daemon called
+	// These are for the daemon called, from the process that starts nodes.
+	Introduce   transport.Method[[]clusterdir.Contact, transport.None] = "introduce"
+	Found       transport.Method[transport.None, transport.None]       = "found"
+	ClaimOutput transport.Method[transport.None, transport.None]       = "claim"
+	Leave       transport.Method[transport.None, transport.None]       = "leave"
+
+	AwaitEmpty transport.Method[proc.Vpid, bool]                = "awaitempty"
 	AwaitUp    transport.Method[UpQuery, UpProgress]            = "awaitup"
 	AwaitQuiet transport.Method[transport.None, bool]           = "awaitquiet" // until no job runs on a node that is up
 	Stop       transport.Method[transport.None, transport.None] = "stop"       // the daemon called, as part of stopping them all
@@ -140,8 +148,9 @@ type Input struct {
 
 // UpQuery waits for nodes to join in a launch, and for the voters to be in place.
 type UpQuery struct {
-	Launch uint64
-	Names  []string
+	Launch  uint64
+	Names   []string
+	Without string // also until this node has gone, and no voter is down
 }
 
 // UpProgress answers an UpQuery.

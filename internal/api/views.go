@@ -22,6 +22,7 @@ type Status struct {
 	Pending    int    `json:"jobs_pending"`
 	Running    int    `json:"jobs_running"`
 	Launch     uint64 `json:"launch"`
+	HasLog     bool   `json:"has_log"` // the daemon that answered has a Raft log
 	AnsweredBy string `json:"answered_by"`
 	// Stale is set when no head confirmed the answer.
 	Stale bool `json:"stale"`

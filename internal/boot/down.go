@@ -77,7 +77,7 @@ func halt(ctx context.Context, dir clusterdir.Dir, launch uint64, others []api.N
 	contacts := dir.Contacts()
 	names := dir.ContactNames()
 	for _, other := range others {
-		if !slices.Contains(names, other.Name) && other.State != fsm.Left.String() && other.State != fsm.Lost.String() {
+		if !slices.Contains(names, other.Name) && present(other) {
 			contacts = append(contacts, clusterdir.Contact{Name: other.Name, Addr: other.Addr})
 		}
 	}
@@ -85,19 +85,28 @@ func halt(ctx context.Context, dir clusterdir.Dir, launch uint64, others []api.N
 	errs := make([]error, len(contacts))
 	var stopping sync.WaitGroup
 	for i, contact := range contacts {
-		stopping.Go(func() {
-			told := tellStop(ctx, dialer, contact)
-			if contact.Keeper.Local() {
-				errs[i] = awaitLocal(ctx, dir, contact, told, node.Owner(secret, contact.Name))
-			}
-		})
+		stopping.Go(func() { errs[i] = stopNode(ctx, dir, secret, dialer, contact, api.Stop) })
 	}
 	stopping.Wait()
 	return errors.Join(errs...)
 }
 
+type stopMethod = transport.Method[transport.None, transport.None]
+
+func stopNode(ctx context.Context, dir clusterdir.Dir, secret transport.Secret, dialer *transport.Dialer, contact clusterdir.Contact, how stopMethod) error {
+	told := tellStop(ctx, dialer, contact, how)
+	if contact.Keeper.Local() {
+		return awaitLocal(ctx, dir, contact, told, node.Owner(secret, contact.Name))
+	}
+	// A node that is out of reach stops when it sees the mark, or has been alone for long.
+	if !contact.Shared || !told {
+		_ = dir.RemoveContact(contact.Name) // a leftover is only dialled in vain
+	}
+	return nil
+}
+
 // tellStop reports whether the daemon took the order. It waits for a remote one to go.
-func tellStop(ctx context.Context, dialer *transport.Dialer, contact clusterdir.Contact) bool {
+func tellStop(ctx context.Context, dialer *transport.Dialer, contact clusterdir.Contact, how stopMethod) bool {
 	soon, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()
 	link, err := connect.Dial(soon, dialer, contact)
@@ -106,7 +115,7 @@ func tellStop(ctx context.Context, dialer *transport.Dialer, contact clusterdir.
 	}
 	conn := link.Calls(0)
 	defer conn.Close()
-	if _, err = api.Stop.Call(soon, conn, transport.None{}); err == nil && !contact.Keeper.Local() {
+	if _, err = how.Call(soon, conn, transport.None{}); err == nil && !contact.Keeper.Local() {
 		notify.Pause(ctx, exitTime, conn.Done())
 	}
 	return err == nil

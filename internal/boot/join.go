@@ -2,48 +2,158 @@ package boot
 
 import (
 	"cmp"
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
-	"time"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
 
 	"github.com/muster-hpc/muster/internal/clusterdir"
+	"github.com/muster-hpc/muster/internal/daemon"
+	"github.com/muster-hpc/muster/internal/node"
+	"github.com/muster-hpc/muster/proc"
+	"github.com/muster-hpc/muster/transport"
 )
 
 // ErrStopped means that the launch which a node was started for is already over.
 var ErrStopped = errors.New("the cluster was stopped before this node had started")
 
-// SettingsForLaunch returns the settings for a node that Up started.
-func SettingsForLaunch(dir clusterdir.Dir, launch uint64) (clusterdir.Settings, error) {
-	settings, err := dir.Settings()
-	if err == nil && (dir.StoppedLaunch() >= launch || settings.Launch != launch) {
-		err = ErrStopped
-	}
-	return settings, err
+// Invitation is all that a node needs, for its stdin.
+type Invitation struct {
+	Dir      clusterdir.Dir
+	Secret   string
+	Settings clusterdir.Settings
+	Plan     clusterdir.NodePlan
+	Vpid     int
 }
 
-// SettingsByHand returns the settings for a node that its user started. Unless
-// the node is joining others, it founds a cluster if the directory holds none,
-// and resumes one that was stopped.
-func SettingsByHand(dir clusterdir.Dir, name string, joining bool, nodeTimeout time.Duration) (settings clusterdir.Settings, err error) {
-	if _, err := dir.Secret(); joining && errors.Is(err, fs.ErrNotExist) {
-		return settings, fmt.Errorf("joining needs the cluster's secret: use its directory, or copy the file \"secret\" from there into %s", dir)
+func (i Invitation) encode() []byte {
+	i.Settings.Nodes = nil
+	encoded, _ := json.Marshal(i) // plain data
+	return append(encoded, '\n')
+}
+
+// ReadInvitation reads an invitation, and readies a cluster directory on this host for it.
+func ReadInvitation(r io.Reader) (i Invitation, _ error) {
+	if err := json.NewDecoder(io.LimitReader(r, 1<<20)).Decode(&i); err != nil {
+		return i, errors.New("no invitation on stdin; the launcher must pass its stdin on")
 	}
-	lock, err := dir.Lock(formTime)
+	secret, err := transport.ParseSecret(i.Secret)
 	if err != nil {
-		return settings, err
+		return i, err
+	}
+	// The same path may be out of bounds here, or hold some other cluster.
+	if err = i.settleIn(secret); err != nil {
+		root, rootErr := clusterdir.StateRoot()
+		if rootErr != nil {
+			return i, err
+		}
+		i.Dir = clusterdir.Dir(filepath.Join(root, secret.Cluster()))
+		err = i.settleIn(secret)
+	}
+	if err == nil && i.Dir.StoppedLaunch() >= i.Settings.Launch {
+		err = ErrStopped
+	}
+	return i, err
+}
+
+func (i *Invitation) settleIn(secret transport.Secret) error {
+	found, err := i.Dir.Secret()
+	switch {
+	case err == nil && found.Cluster() != secret.Cluster():
+		return fmt.Errorf("%s holds another cluster", i.Dir)
+	case err == nil && i.Dir.Launch(i.Settings.Launch).Visible():
+		return nil
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return err
+	}
+	lock, err := i.Dir.Lock(formTime)
+	if err != nil {
+		return err
 	}
 	defer lock.Close()
-	if settings, err = dir.Settings(); err != nil || settings.Launch > dir.StoppedLaunch() {
-		return settings, err
+	for _, contact := range i.Dir.Contacts() {
+		if !contact.Keeper.Local() && contact.Launch < i.Settings.Launch {
+			_ = i.Dir.RemoveContact(contact.Name) // at worst it is dialled in vain
+		}
 	}
-	if joining && settings.Launch == 0 {
-		settings.NodeTimeout = cmp.Or(nodeTimeout, settings.NodeTimeout)
-		return settings, nil
+	// This copy must never pass for a cluster that has yet to be founded.
+	settings := i.Settings
+	settings.Founder = cmp.Or(settings.Founder, "elsewhere")
+	return cmp.Or(i.Dir.SaveSettings(settings), i.Dir.SaveSecret(secret))
+}
+
+// Invited returns the invitation that a shared directory holds for a node of a launch.
+func Invited(dir clusterdir.Dir, name string, launch uint64) (Invitation, error) {
+	settings, err := dir.Settings()
+	vpid := slices.IndexFunc(settings.Nodes, func(p clusterdir.NodePlan) bool { return p.Name == name })
+	switch {
+	case err != nil:
+		return Invitation{}, err
+	case settings.Launch == 0:
+		return Invitation{}, fmt.Errorf("%s is not there on this host; with this launcher it must be on a shared file system", dir)
+	case dir.StoppedLaunch() >= launch || settings.Launch != launch || vpid < 0:
+		return Invitation{}, ErrStopped
 	}
-	if settings, err = dir.BeginLaunch(name); err != nil {
-		return settings, err
+	return Invitation{Dir: dir, Settings: settings, Plan: settings.Nodes[vpid], Vpid: vpid}, nil
+}
+
+// Options returns the options of the node that is invited.
+func (i *Invitation) Options() daemon.Options {
+	p := i.Plan
+	options := daemon.Options{
+		Dir: i.Dir, Settings: i.Settings, Name: p.Name, Vpid: new(proc.Vpid(i.Vpid)), Iface: i.Settings.Iface, Port: i.Settings.Port,
+		Slots: p.Slots, CPUs: p.CPUs, Memory: p.Memory, GPUs: p.GPUs, Deadline: p.Deadline,
 	}
-	settings.NodeTimeout, settings.Transient, settings.Temporary = cmp.Or(nodeTimeout, settings.NodeTimeout), false, false
-	return settings, dir.SaveSettings(settings)
+	if !p.Here {
+		options.Aliases, options.ReachedAt = HostAlias(p.Name), reachedAt()
+	}
+	return options
+}
+
+// HostAlias returns the host's own name, if that is not the node's.
+func HostAlias(name string) []string {
+	if own, err := os.Hostname(); err == nil && !strings.EqualFold(own, name) {
+		return []string{own}
+	}
+	return nil
+}
+
+// reachedAt returns the address that ssh came in on. Slurm's nodes on one host, as in tests, are reached on loopback.
+func reachedAt() string {
+	if name := os.Getenv("SLURMD_NODENAME"); name != "" {
+		if from := os.Getenv("SLURM_LAUNCH_NODE_IPADDR"); strings.HasPrefix(from, "127.") && !isThisHost(name) {
+			return "127.0.0.1"
+		}
+		return ""
+	}
+	if fields := strings.Fields(os.Getenv("SSH_CONNECTION")); len(fields) == 4 && !isThisHost(fields[2]) {
+		return fields[2]
+	}
+	return ""
+}
+
+// Detach starts the invited node in the background, so that the login that
+// brought the invitation can end, and returns once it is listening.
+func (i *Invitation) Detach(ctx context.Context) error {
+	c, err := spawn([]string{node.Executable(), "daemon", "--invited"}, nil, i.encode(), i.Dir.Node(i.Plan.Name).LogFile())
+	if err != nil {
+		return err
+	}
+	contact, err := c.awaitContact(ctx, i.Dir, i.Plan.Name, i.Settings.Launch)
+	switch {
+	case errors.Is(err, errExited):
+		return errors.New(c.lastWords())
+	case err != nil:
+		_ = c.Signal(syscall.SIGTERM)
+	default:
+		AnnounceContact(contact)
+	}
+	return err
 }

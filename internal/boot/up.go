@@ -6,223 +6,244 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"os/exec"
 	"slices"
-	"strconv"
 	"strings"
-	"syscall"
+	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/alloc"
 	"github.com/muster-hpc/muster/internal/api"
 	"github.com/muster-hpc/muster/internal/clusterdir"
 	"github.com/muster-hpc/muster/internal/connect"
-	"github.com/muster-hpc/muster/internal/node"
 	"github.com/muster-hpc/muster/internal/notify"
-	"github.com/muster-hpc/muster/internal/spool"
 	"github.com/muster-hpc/muster/transport"
 )
 
 const (
-	// MaxLocal bounds the nodes started on one host.
-	MaxLocal = 1024
-	// MinNodeTimeout leaves the lease room for an election.
-	MinNodeTimeout = time.Second
 	// formTime is how long a cluster may go without another node joining.
 	formTime = 30 * time.Second
+	// startsAtOnce bounds the launchers that are working at one time.
+	startsAtOnce = 64
+	// introductions is how many others each daemon is told of.
+	introductions = 8
+	progressEvery = 2 * time.Second
 )
 
-// ErrRunning means that the directory's cluster is up already.
-var ErrRunning = errors.New("a cluster is already running")
+var errVotersGone = errors.New("a majority of the voters have lost their logs")
 
-// Request describes a cluster to bring up. What it leaves out stays as it was
-// when the cluster last ran.
-type Request struct {
-	Nodes []clusterdir.NodePlan
-	// Slots, Memory and GPUs override the nodes' own.
-	Slots       int
-	Memory      int64
-	GPUs        []string
-	NodeTimeout time.Duration
-	Transient   bool
-	Temporary   bool
-}
-
-// LocalNodes returns n nodes for this host.
-func LocalNodes(n int) ([]clusterdir.NodePlan, error) {
-	if n < 1 || n > MaxLocal {
-		return nil, fmt.Errorf("--local takes 1 to %d nodes, not %d", MaxLocal, n)
-	}
-	nodes := make([]clusterdir.NodePlan, n)
-	for i := range nodes {
-		nodes[i].Name = "node" + strconv.Itoa(i)
-	}
-	return nodes, nil
-}
-
-// Running reports whether any node of the directory's cluster is alive.
-func Running(ctx context.Context, dir clusterdir.Dir) bool {
-	secret, err := dir.Secret()
-	if err != nil {
-		return false
-	}
-	contacts := slices.DeleteFunc(dir.Contacts(), func(c clusterdir.Contact) bool { return c.Dead() })
-	if slices.ContainsFunc(contacts, func(c clusterdir.Contact) bool { return c.Keeper.Alive() }) {
-		return true
-	}
-	dialer := transport.NewDialer(transport.TCP{}, secret, 0)
-	contacts = slices.DeleteFunc(contacts, func(c clusterdir.Contact) bool { return c.Keeper.Local() }) // daemons on their way out
-	link, errs := transport.DialFirst(ctx, len(contacts), func(ctx context.Context, i int) (transport.Link, error) {
-		return connect.Dial(ctx, dialer, contacts[i])
-	})
-	if errs == nil {
-		_ = link.Close()
-	}
-	return errs == nil
-}
-
-// Up starts a cluster, and returns once every node is up and the voters are in
+// Up starts a cluster, and returns once its nodes are up and the voters are in
 // place. If that fails it stops what it started.
-func Up(ctx context.Context, dir clusterdir.Dir, request Request) (clusterdir.Settings, error) {
+func Up(ctx context.Context, dir clusterdir.Dir, request Request) ([]string, error) {
 	lock, err := dir.Lock(0)
-	if err == nil {
-		defer lock.Close()
+	if errors.Is(err, clusterdir.ErrLocked) {
+		return nil, errRunning(dir)
+	} else if err != nil {
+		return nil, err
 	}
-	if errors.Is(err, clusterdir.ErrLocked) || err == nil && Running(ctx, dir) {
-		err = fmt.Errorf("%w in %s; stop it with `muster down`, or use another --dir", ErrRunning, dir)
+	defer lock.Close()
+	names, err := launchOnce(ctx, dir, request, false)
+	if errors.Is(err, errVotersGone) { // as when their hosts' scratch has been cleared
+		names, err = launchOnce(ctx, dir, request, true)
 	}
+	return names, err
+}
+
+func launchOnce(ctx context.Context, dir clusterdir.Dir, request Request, reseed bool) ([]string, error) {
+	l, err := beginLaunch(ctx, dir, request, reseed)
 	if err != nil {
-		return clusterdir.Settings{}, err
+		return nil, err
 	}
-	settings, err := prepare(dir, request)
+	ctx, l.abort = context.WithCancelCause(ctx)
+	defer l.abort(nil)
+	defer l.showLife(ctx)()
+	names, err := l.form(ctx, cmp.Or(request.MinNodes, len(l.settings.Nodes)))
 	if err != nil {
-		return settings, err
-	}
-	ctx, abort := context.WithCancelCause(ctx)
-	defer abort(nil)
-	var keepers []launched
-	for vpid, plan := range settings.Nodes {
-		keeper, err := startLocal(dir, settings.Launch, vpid, plan, abort)
-		if err != nil {
-			abort(err)
-			break
-		}
-		keepers = append(keepers, keeper)
-	}
-	if err := awaitFormed(ctx, dir, settings); err != nil {
 		err = cmp.Or(context.Cause(ctx), err)
-		stopErr := halt(context.WithoutCancel(ctx), dir, settings.Launch, nil)
-		dismiss(keepers)
-		return settings, errors.Join(err, stopErr)
+		stopErr := halt(context.WithoutCancel(ctx), dir, l.settings.Launch, nil)
+		l.dismiss()
+		return nil, errors.Join(err, stopErr)
 	}
-	return settings, nil
+	return names, nil
 }
 
-// launched is a keeper that this process started.
-type launched struct {
-	*os.Process
-	exited <-chan struct{}
-}
-
-// dismiss sees out the keepers that halt missed for having no contact yet.
-func dismiss(keepers []launched) {
-	for _, keeper := range keepers { // errors here mean that the process has gone
-		_ = keeper.Signal(syscall.SIGTERM)
-		_ = keeper.Signal(syscall.SIGCONT)
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), exitTime)
-	defer cancel()
-	for _, keeper := range keepers {
-		notify.Pause(ctx, exitTime, keeper.exited)
+// showLife keeps other allocations off the directory until there is a head to do so.
+func (l *launch) showLife(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var beating sync.WaitGroup
+	beating.Go(func() {
+		for ok := true; ok; {
+			ok = notify.Pause(ctx, l.settings.NodeTimeout/4, nil)
+			_ = l.dir.Launch(l.settings.Launch).Starting(ok) // at worst the next launch waits longer
+		}
+	})
+	return func() {
+		cancel()
+		beating.Wait()
 	}
 }
 
-func prepare(dir clusterdir.Dir, request Request) (clusterdir.Settings, error) {
-	last, err := dir.Settings()
+func (l *launch) form(ctx context.Context, least int) ([]string, error) {
+	contacts, err := l.startAll(ctx, l.settings.Nodes, least)
 	if err != nil {
-		return last, err
+		return nil, err
 	}
-	nodes := request.Nodes
-	if nodes == nil {
-		nodes = last.Nodes
-	}
-	if nodes == nil {
-		host, err := os.Hostname()
-		if err != nil {
-			return last, err
-		}
-		nodes = []clusterdir.NodePlan{{Name: host}}
-	}
-	for i := range nodes {
-		if request.Slots > 0 {
-			nodes[i].Slots, nodes[i].CPUs = request.Slots, request.Slots
-		}
-		if nodes[i].Memory = cmp.Or(request.Memory, nodes[i].Memory); request.GPUs != nil {
-			nodes[i].GPUs = request.GPUs
+	var names []string
+	logs := 0
+	for _, contact := range contacts {
+		if names = append(names, contact.Name); l.voters[contact.Name] == contact.Member {
+			logs++
 		}
 	}
-	settings, err := dir.BeginLaunch(nodes[0].Name)
+	if len(l.voters) > 0 && logs <= len(l.voters)/2 {
+		return nil, errVotersGone
+	}
+	if err := cmp.Or(l.introduce(ctx, contacts, contacts), l.found(ctx, contacts[0])); err != nil {
+		return nil, err
+	}
+	if err := awaitFormed(ctx, l.dir, api.UpQuery{Launch: l.settings.Launch, Names: names}); err != nil {
+		return nil, err
+	}
+	if l.settings.Launch > 1 || len(names) < l.settings.Expected {
+		err = l.takeOver(ctx, contacts, names)
+	}
+	return names, err
+}
+
+// startAll starts nodes in parallel, and returns in order the contacts of those
+// that started, unless that is fewer than least.
+func (l *launch) startAll(ctx context.Context, plans []clusterdir.NodePlan, least int) ([]clusterdir.Contact, error) {
+	type outcome struct {
+		place   int
+		contact clusterdir.Contact
+		err     error
+	}
+	ctx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	outcomes, turns := make(chan outcome), make(chan struct{}, startsAtOnce)
+	for i, plan := range plans {
+		go func() {
+			turns <- struct{}{}
+			contact, err := l.start(ctx, plan)
+			<-turns
+			outcomes <- outcome{i, contact, err}
+		}()
+	}
+	contacts, failures := make([]clusterdir.Contact, len(plans)), map[string][]string{}
+	started, failed := 0, 0
+	for ticks := time.Tick(progressEvery); started+failed < len(plans); {
+		select {
+		case <-ticks:
+			l.note(fmt.Sprintf("%d of %d nodes have started", started, len(plans)))
+		case o := <-outcomes:
+			if contacts[o.place] = o.contact; o.err == nil {
+				started++
+				continue
+			}
+			if ctx.Err() == nil {
+				failures[o.err.Error()] = append(failures[o.err.Error()], plans[o.place].Name)
+			}
+			if failed++; len(plans)-failed < least {
+				time.AfterFunc(time.Second, giveUp) // time for others that fail alike to be named too
+			}
+		}
+	}
+	if started < least {
+		return nil, errors.New(describeFailures(failures) + adviseMinNodes(len(plans), least))
+	} else if failed > 0 {
+		l.note(fmt.Sprintf("%s; going on with %d of %d nodes", describeFailures(failures), started, len(plans)))
+	}
+	return slices.DeleteFunc(contacts, func(c clusterdir.Contact) bool { return c.Name == "" }), nil
+}
+
+func describeFailures(failures map[string][]string) string {
+	var lines []string
+	for cause, names := range failures {
+		slices.Sort(names)
+		lines = append(lines, alloc.FoldHostlist(names)+" did not start: "+cause)
+	}
+	slices.Sort(lines)
+	return strings.Join(lines, "\n")
+}
+
+func adviseMinNodes(planned, least int) string {
+	switch {
+	case planned == 1:
+		return ""
+	case least == planned:
+		return "\nWith --min-nodes the cluster would start without some nodes."
+	}
+	return fmt.Sprintf("\nThat leaves fewer than the %d of --min-nodes.", least)
+}
+
+// tell calls a method on one daemon.
+func tell[Request any](ctx context.Context, l *launch, to clusterdir.Contact, method transport.Method[Request, transport.None], request Request) error {
+	link, err := connect.Dial(ctx, l.dialer, to)
 	if err != nil {
-		return settings, err
+		return fmt.Errorf("%s started, but cannot be reached at %s (--iface chooses the network): %w", to.Name, strings.Join(to.Addrs(), " or "), err)
 	}
-	settings.Nodes, settings.Transient, settings.Temporary = nodes, request.Transient, request.Temporary
-	settings.NodeTimeout = cmp.Or(request.NodeTimeout, settings.NodeTimeout)
-	return settings, dir.SaveSettings(settings)
+	conn := link.Calls(formTime)
+	defer conn.Close()
+	_, err = method.Call(ctx, conn, request)
+	return err
 }
 
-// startLocal starts a keeper in the background, and calls died if it exits.
-func startLocal(dir clusterdir.Dir, launch uint64, vpid int, plan clusterdir.NodePlan, died func(error)) (launched, error) {
-	data := dir.Node(plan.Name)
-	if err := os.MkdirAll(string(data), 0o700); err != nil {
-		return launched{}, err
+func tellAll[Request any](ctx context.Context, l *launch, all []clusterdir.Contact, method transport.Method[Request, transport.None], request Request) error {
+	errs, turns := make([]error, len(all)), make(chan struct{}, startsAtOnce)
+	var telling sync.WaitGroup
+	for i, to := range all {
+		turns <- struct{}{}
+		telling.Go(func() {
+			errs[i] = tell(ctx, l, to, method, request)
+			<-turns
+		})
 	}
-	log, err := os.OpenFile(data.LogFile(), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
-	if err != nil {
-		return launched{}, err
+	telling.Wait()
+	return cmp.Or(errs...)
+}
+
+// introduce tells the daemons that cannot read the directory where some others are.
+func (l *launch) introduce(ctx context.Context, newcomers, known []clusterdir.Contact) error {
+	apart := slices.DeleteFunc(slices.Clone(newcomers), func(c clusterdir.Contact) bool { return c.Shared })
+	return tellAll(ctx, l, apart, api.Introduce, known[:min(len(known), introductions)])
+}
+
+// found has a daemon begin the log, if none has been chosen to in this epoch.
+// The choice is saved first, so that no second one ever is.
+func (l *launch) found(ctx context.Context, first clusterdir.Contact) error {
+	if l.settings.Founder != "" {
+		return nil
 	}
-	defer log.Close()
-	offset, _ := log.Seek(0, io.SeekEnd)
-	// A daemon that inherited a pipe would keep its reader waiting for ever.
-	_ = unix.CloseRange(3, ^uint(0)>>33, unix.CLOSE_RANGE_CLOEXEC)
-	cmd := exec.Command(node.Executable(), "daemon", "--dir", string(dir), "--name", plan.Name, "--listen", "127.0.0.1:0",
-		"--slots", strconv.Itoa(plan.Slots), "--cpus", strconv.Itoa(plan.CPUs),
-		"--vpid", strconv.Itoa(vpid), "--launch", strconv.FormatUint(launch, 10))
-	if cmd.Args = append(cmd.Args, "--mem", fmt.Sprint(plan.Memory, "B")); plan.GPUs != nil {
-		cmd.Args = append(cmd.Args, "--gpus="+strings.Join(plan.GPUs, ","))
+	l.settings.Founder = first.Member
+	if err := l.dir.SaveSettings(l.settings); err != nil {
+		return err
 	}
-	cmd.Dir, cmd.Stdout, cmd.Stderr = "/", log, log
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if err := cmd.Start(); err != nil {
-		return launched{}, err
-	}
-	exited := make(chan struct{})
-	go func() {
-		defer close(exited)
-		_ = cmd.Wait() // any exit is too early
-		if dir.StoppedLaunch() >= launch {
-			died(errors.New("the cluster was stopped while it was starting"))
+	return tell(ctx, l, first, api.Found, transport.None{})
+}
+
+// takeOver gives the work and the output of nodes that are no longer part of the cluster to those that are.
+func (l *launch) takeOver(ctx context.Context, contacts []clusterdir.Contact, names []string) error {
+	heirs := slices.DeleteFunc(slices.Clone(contacts), func(c clusterdir.Contact) bool { return !c.Shared })
+	heirs = heirs[:min(len(heirs), 2)]
+	if moved, err := passOnOutput(l.dir, names, heirs); err != nil {
+		return err
+	} else if moved {
+		if err := tellAll(ctx, l, heirs, api.ClaimOutput, transport.None{}); err != nil {
+			return err
 		}
-		died(fmt.Errorf("%s did not start: %s", plan.Name, lastLine(data.LogFile(), offset)))
-	}()
-	return launched{cmd.Process, exited}, nil
-}
-
-func lastLine(path string, from int64) string {
-	text, _ := spool.Read(path, from, 1<<20)
-	lines := strings.Split(strings.TrimSpace(string(text)), "\n")
-	return strings.TrimPrefix(cmp.Or(lines[len(lines)-1], "it exited without a word"), "muster: ")
-}
-
-func awaitFormed(ctx context.Context, dir clusterdir.Dir, settings clusterdir.Settings) error {
-	query := api.UpQuery{Launch: settings.Launch}
-	for _, plan := range settings.Nodes {
-		query.Names = append(query.Names, plan.Name)
 	}
+	session, err := connect.Open(ctx, l.dir, "")
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	_, err = session.Commit(ctx, &fsm.Retire{Launch: l.settings.Launch, Keep: names})
+	return err
+}
+
+func awaitFormed(ctx context.Context, dir clusterdir.Dir, query api.UpQuery) error {
 	missing, deadline := query.Names, time.Now().Add(formTime)
-	for backoff := (notify.Backoff{Max: 5 * time.Millisecond}); time.Now().Before(deadline); {
+	for backoff := (notify.Backoff{Max: 50 * time.Millisecond}); time.Now().Before(deadline); {
 		progress, err := askFormed(ctx, dir, query)
 		if progress.Ready {
 			return nil
@@ -234,10 +255,11 @@ func awaitFormed(ctx context.Context, dir clusterdir.Dir, settings clusterdir.Se
 			return ctx.Err()
 		}
 	}
-	if len(missing) == len(query.Names) {
-		return fmt.Errorf("no quorum after %v: a cluster resumes only with a majority of its voters and their data; see the logs in %s", formTime, dir.Path("nodes"))
+	if len(missing) == len(query.Names) && len(missing) > 0 {
+		return fmt.Errorf("no quorum after %v: the nodes cannot reach each other, or a majority of the voters and their data are not among them "+
+			"and the directory was not shared by all; see the logs in %s", formTime, dir.Path("nodes"))
 	}
-	return fmt.Errorf("the cluster did not form in %v (not up: %s); see the logs in %s", formTime, strings.Join(missing, ", "), dir.Path("nodes"))
+	return fmt.Errorf("the cluster did not form in %v (not up: %s); see the logs in %s", formTime, alloc.FoldHostlist(missing), dir.Path("nodes"))
 }
 
 func askFormed(ctx context.Context, dir clusterdir.Dir, query api.UpQuery) (api.UpProgress, error) {

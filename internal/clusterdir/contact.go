@@ -12,14 +12,21 @@ import (
 
 // Contact says where a daemon was last listening. It may since have died.
 type Contact struct {
-	Name    string         `json:"name"`
-	Aliases []string       `json:"aliases,omitempty"`
-	Member  proc.MemberID  `json:"member"`
-	Addr    string         `json:"addr"`
-	Socket  string         `json:"socket"`
-	Keeper  child.Identity `json:"keeper"`
-	Daemon  child.Identity `json:"daemon"`
+	Name    string        `json:"name"`
+	Aliases []string      `json:"aliases,omitempty"`
+	Member  proc.MemberID `json:"member"`
+	Addr    string        `json:"addr"`
+	Others  []string      `json:"others,omitempty"` // further addresses
+	Launch  uint64        `json:"launch"`
+	// Shared is set if the daemon wrote this into the directory that its cluster was launched from.
+	Shared bool           `json:"shared"`
+	Socket string         `json:"socket"`
+	Keeper child.Identity `json:"keeper"`
+	Daemon child.Identity `json:"daemon"`
 }
+
+// Addrs returns all the addresses of the daemon's port.
+func (c *Contact) Addrs() []string { return append([]string{c.Addr}, c.Others...) }
 
 // Dead reports whether the node is provably not running.
 func (c *Contact) Dead() bool { return c.Keeper.Local() && !c.Keeper.Alive() && !c.Daemon.Alive() }

@@ -82,10 +82,22 @@ type Settings struct {
 	// is never taken for a new cluster.
 	Founder proc.MemberID `json:"founder"`
 	// Epoch rises when history is forked, by a recovery.
-	Epoch       uint64        `json:"epoch"`
+	Epoch uint64 `json:"epoch"`
+	// Seed is the checkpoint that the epoch's log continues from, within the directory.
+	Seed        string        `json:"seed,omitempty"`
 	Launch      uint64        `json:"launch"`
 	NodeTimeout time.Duration `json:"node_timeout_ns"`
 	Nodes       []NodePlan    `json:"nodes,omitempty"`
+	// Expected is how many Nodes there are, for daemons, which are not given the list.
+	Expected int `json:"expected,omitempty"`
+	// Allocation names the batch job or step that the nodes came from, if any.
+	Allocation string `json:"allocation,omitempty"`
+	// Launcher is how hosts are reached: one of boot's names, or a command.
+	Launcher string `json:"launcher,omitempty"`
+	Iface    string `json:"iface,omitempty"`
+	Port     int    `json:"port,omitempty"`
+	// Loopback keeps a cluster whose nodes are all on one host off the network.
+	Loopback bool `json:"loopback,omitempty"`
 	// Transient clusters serve one command, and end with its job.
 	Transient bool `json:"transient,omitempty"`
 	// Temporary directories are removed when their cluster ends.
@@ -99,6 +111,13 @@ type NodePlan struct {
 	CPUs   int      `json:"cpus"`
 	Memory int64    `json:"memory,omitempty"`
 	GPUs   []string `json:"gpus,omitempty"`
+	// Deadline is the end of the allocation, in Unix nanoseconds.
+	Deadline int64 `json:"deadline,omitempty"`
+	// Here is set for a node on the launcher's own host. The rest says how to reach any other.
+	Here     bool   `json:"here,omitempty"`
+	User     string `json:"user,omitempty"`
+	SSHPort  int    `json:"ssh_port,omitempty"`
+	HetGroup int    `json:"het_group,omitempty"`
 }
 
 // Secret reads the cluster's secret. The error is fs.ErrNotExist if the
@@ -134,34 +153,21 @@ func (d Dir) SaveSettings(settings Settings) error {
 	return writeJSON(d.Path("cluster.json"), settings, durable)
 }
 
-// BeginLaunch returns the settings for bringing the cluster up, as a new
-// cluster founded by the named node if the directory holds none. The caller
-// holds the directory's Lock, and has saved nothing until it calls SaveSettings.
-func (d Dir) BeginLaunch(founder string) (Settings, error) {
-	settings, err := d.Settings()
-	if err != nil {
-		return settings, err
-	}
-	if _, err = d.Secret(); errors.Is(err, fs.ErrNotExist) {
-		err = d.found(&settings, founder)
-	}
-	settings.Launch = max(settings.Launch, d.StoppedLaunch()) + 1
-	return settings, err
-}
-
-// found writes the secret last, since that is what makes the directory a cluster's.
-func (d Dir) found(settings *Settings, founder string) error {
-	if settings.Launch > 0 {
-		return fmt.Errorf("%s holds a cluster, but its file \"secret\" is missing", d)
-	}
-	var err error
-	if settings.Founder, err = d.Node(founder).Member(); err != nil {
-		return err
-	}
-	if err := d.SaveSettings(*settings); err != nil {
+// Create makes the directory a new cluster's, with these settings. The secret
+// is written last, since that is what others look for.
+func (d Dir) Create(settings Settings) error {
+	if err := d.SaveSettings(settings); err != nil {
 		return err
 	}
 	return d.SaveSecret(transport.NewSecret())
+}
+
+// SeedPath returns the path of the settings' seed, or "" if there is none.
+func (d Dir) SeedPath(settings Settings) string {
+	if settings.Seed == "" {
+		return ""
+	}
+	return d.Path(settings.Seed)
 }
 
 // SaveSecret stores the cluster's secret.

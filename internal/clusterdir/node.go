@@ -50,45 +50,66 @@ func (n Node) LogFile() string { return n.path("daemon.log") }
 
 type identity struct {
 	Member proc.MemberID `json:"member"`
+	Epoch  uint64        `json:"epoch"`
 	// Logged is set once the member has a Raft log. If that is then missing the
 	// member has forgotten its votes, and must not return under the same ID.
 	Logged bool `json:"logged"`
 }
 
-// Member returns the node's identity, creating it with the directory.
-func (n Node) Member() (proc.MemberID, error) {
-	id, err := n.identity()
+// Member returns the node's identity in an epoch, creating it if need be. The
+// log of an earlier epoch is history that was abandoned, and is removed.
+func (n Node) Member(epoch uint64) (proc.MemberID, error) {
+	id, err := n.identity(epoch)
 	return id.Member, err
 }
 
-func (n Node) identity() (id identity, err error) {
-	if err = readJSON(n.path("identity.json"), &id); errors.Is(err, fs.ErrNotExist) {
-		return n.renew()
+func (n Node) identity(epoch uint64) (id identity, err error) {
+	switch err = readJSON(n.path("identity.json"), &id); {
+	case errors.Is(err, fs.ErrNotExist):
+		return n.renew(epoch)
+	case err == nil && id.Epoch < epoch:
+		if err := n.RemoveLog(); err != nil {
+			return id, err
+		}
+		return n.renew(epoch)
+	case err == nil && id.Epoch > epoch:
+		err = fmt.Errorf("%s is from epoch %d of the cluster, but the cluster directory is from epoch %d", n, id.Epoch, epoch)
 	}
 	return id, err
 }
 
-func (n Node) renew() (identity, error) {
-	id := identity{Member: proc.MemberID(strings.ToLower(rand.Text()[:16]))}
+func (n Node) renew(epoch uint64) (identity, error) {
+	id := identity{Member: proc.MemberID(strings.ToLower(rand.Text()[:16])), Epoch: epoch}
 	return id, writeJSON(n.path("identity.json"), id, durable)
 }
 
 // Renew makes the node a new member. The old one's log stays where it is, unused.
-func (n Node) Renew() error {
-	_, err := n.renew()
+func (n Node) Renew(epoch uint64) error {
+	_, err := n.renew(epoch)
 	return err
 }
 
+// RemoveLog removes the member's Raft log, from this host's scratch too.
+func (n Node) RemoveLog() error {
+	var id identity
+	if err := readJSON(n.path("identity.json"), &id); err != nil {
+		return nil // it has never been a member
+	}
+	return errors.Join(os.RemoveAll(n.path(logName(id.Member))), RemoveScratch(logName(id.Member)))
+}
+
+func logName(member proc.MemberID) string { return "raft-" + string(member) }
+
 // OpenLog returns the node's identity and the directory for that member's Raft
 // log. A member whose log has gone, as exists tells, is renewed first.
-func (n Node) OpenLog(exists func(dir string) bool) (proc.MemberID, string, error) {
-	id, err := n.identity()
+func (n Node) OpenLog(epoch uint64, exists func(dir string) bool) (proc.MemberID, string, error) {
+	id, err := n.identity(epoch)
 	if err != nil {
 		return "", "", err
 	}
 	dir, err := n.logDir(id.Member)
 	if err == nil && id.Logged && !exists(dir) {
-		if id, err = n.renew(); err == nil {
+		if id, err = n.renew(epoch); err == nil {
 			dir, err = n.logDir(id.Member)
 		}
 	}
@@ -97,7 +118,7 @@ func (n Node) OpenLog(exists func(dir string) bool) (proc.MemberID, string, erro
 
 // logDir avoids network file systems, where bolt's locks and mmap are not safe.
 func (n Node) logDir(member proc.MemberID) (string, error) {
-	name := "raft-" + string(member)
+	name := logName(member)
 	if disk.Shared(string(n)) {
 		return Scratch(name)
 	}
@@ -105,8 +126,8 @@ func (n Node) logDir(member proc.MemberID) (string, error) {
 }
 
 // NoteLog records that the member has a Raft log, before it may vote.
-func (n Node) NoteLog() error {
-	id, err := n.identity()
+func (n Node) NoteLog(epoch uint64) error {
+	id, err := n.identity(epoch)
 	if err != nil || id.Logged {
 		return err
 	}

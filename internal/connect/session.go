@@ -2,6 +2,7 @@
 package connect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -124,6 +125,8 @@ func (s *Session) dial(ctx context.Context) (hopeful bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, 2*redialTime) // however many silent hosts there are
+	defer cancel()
 	var alive atomic.Bool
 	members := make([]atomic.Pointer[proc.MemberID], len(names))
 	link, errs := transport.DialFirst(ctx, len(names), func(ctx context.Context, i int) (transport.Link, error) {
@@ -170,8 +173,12 @@ func Dial(ctx context.Context, dialer *transport.Dialer, contact clusterdir.Cont
 			return link, err
 		}
 	}
-	link.Conn, link.Welcome, err = dialer.Dial(ctx, contact.Addr, contact.Member, transport.Calls)
-	return link, err
+	addrs := contact.Addrs()
+	link, errs := transport.DialFirst(ctx, len(addrs), func(ctx context.Context, i int) (link transport.Link, err error) {
+		link.Conn, link.Welcome, err = dialer.Dial(ctx, addrs[i], contact.Member, transport.Calls)
+		return link, err
+	})
+	return link, cmp.Or(errs...)
 }
 
 // candidates lists the daemons to try, starting after the one that last failed.

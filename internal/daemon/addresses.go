@@ -1,11 +1,7 @@
 package daemon
 
 import (
-	"cmp"
-	"fmt"
 	"math/rand/v2"
-	"net"
-	"net/netip"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -15,7 +11,6 @@ import (
 	"github.com/muster-hpc/muster/membership"
 	"github.com/muster-hpc/muster/proc"
 	"github.com/muster-hpc/muster/store"
-	"github.com/muster-hpc/muster/transport"
 )
 
 // contactSample bounds the contact files read to find some other daemon.
@@ -42,13 +37,15 @@ func (b *addressBook) resolve(member proc.MemberID) []string {
 	var contacts []clusterdir.Contact
 	if node.Name != "" {
 		contact, _ := b.dir.Contact(node.Name)
-		contacts = append(contacts, contact, clusterdir.Contact{Member: member, Addr: node.Addr})
+		contacts = append(contacts, contact, clusterdir.Contact{Member: member, Addr: node.Addr, Others: node.Others})
 	} else if len(addrs) == 0 {
 		contacts = b.dir.Contacts()
 	}
 	for _, contact := range contacts {
-		if contact.Member == member && !slices.Contains(addrs, contact.Addr) {
-			addrs = append(addrs, contact.Addr)
+		for _, addr := range contact.Addrs() {
+			if contact.Member == member && !slices.Contains(addrs, addr) {
+				addrs = append(addrs, addr)
+			}
 		}
 	}
 	return addrs
@@ -94,79 +91,16 @@ func (b *addressBook) expected() []string {
 	return addrs
 }
 
-// listen opens the port, and returns the address at which peers reach it. A
-// daemon that may pick its port keeps its last one if it can.
-func (b *addressBook) listen(listen string, config transport.Config) (*transport.Endpoint, string, error) {
-	peer := b.somePeer()
-	if listen == "" {
-		if listen = ":0"; peer != nil && peer.IP.IsLoopback() {
-			listen = net.JoinHostPort(peer.IP.String(), "0")
-		}
-	}
-	host, port, err := net.SplitHostPort(listen)
-	if err != nil {
-		return nil, "", fmt.Errorf("the address to listen on must be HOST:PORT: %w", err)
-	}
-	var endpoint *transport.Endpoint
-	last, _ := b.dir.Contact(b.self)
-	if _, lastPort, err := net.SplitHostPort(last.Addr); err == nil && port == "0" {
-		config.Listen = net.JoinHostPort(host, lastPort)
-		endpoint, _ = transport.Listen(config)
-	}
-	if config.Listen = listen; endpoint == nil {
-		if endpoint, err = transport.Listen(config); err != nil {
-			return nil, "", err
-		}
-	}
-	addr := netip.MustParseAddrPort(endpoint.Addr())
-	if addr.Addr().IsUnspecified() {
-		addr = netip.AddrPortFrom(outwardAddr(peer), addr.Port())
-	}
-	return endpoint, addr.String(), nil
-}
-
-func (b *addressBook) somePeer() *net.UDPAddr {
-	for _, addr := range b.seeds() {
-		if peer, err := net.ResolveUDPAddr("udp", addr); err == nil {
-			return peer
-		}
-	}
-	return nil
-}
-
 func (b *addressBook) seeds() []string {
 	addrs := slices.Clone(b.join)
 	for _, contact := range b.sample() {
-		addrs = append(addrs, contact.Addr)
+		addrs = append(addrs, contact.Addrs()...)
 	}
 	return addrs
 }
 
-// outwardAddr returns this host's address on the route to peer, or with no peer
-// that of its first interface that others could reach.
-func outwardAddr(peer *net.UDPAddr) netip.Addr {
-	if peer != nil {
-		if conn, err := net.DialUDP("udp", nil, peer); err == nil { // sends nothing
-			defer conn.Close()
-			return conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap()
-		}
-	}
-	var v4, v6 netip.Addr
-	addrs, _ := net.InterfaceAddrs()
-	for _, addr := range addrs {
-		if prefix, err := netip.ParsePrefix(addr.String()); err == nil && prefix.Addr().IsGlobalUnicast() {
-			if prefix.Addr().Is4() {
-				v4 = cmp.Or(v4, prefix.Addr())
-			} else {
-				v6 = cmp.Or(v6, prefix.Addr())
-			}
-		}
-	}
-	return cmp.Or(v4, v6, netip.AddrFrom4([4]byte{127, 0, 0, 1}))
-}
-
-// machineArch returns what uname -m prints.
-func machineArch() string {
+// MachineArch returns what uname -m prints.
+func MachineArch() string {
 	var name unix.Utsname
 	_ = unix.Uname(&name) // cannot fail with a valid buffer
 	return unix.ByteSliceToString(name.Machine[:])

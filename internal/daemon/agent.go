@@ -64,7 +64,8 @@ func (a *agent) awaitJoined(ctx context.Context) (fsm.KeeperID, error) {
 // publish tells clients where this daemon is, and by which names --via finds it.
 func (a *agent) publish(aliases []string) error {
 	return a.config.Dir.SaveContact(clusterdir.Contact{
-		Name: a.info.Name, Aliases: aliases, Member: a.info.Member, Addr: a.info.Addr, Socket: a.endpoint.LocalAddr(),
+		Name: a.info.Name, Aliases: aliases, Member: a.info.Member, Addr: a.info.Addr, Others: a.info.Others,
+		Launch: a.config.Settings.Launch, Shared: a.info.Shared, Socket: a.endpoint.LocalAddr(),
 		Keeper: a.config.KeeperProcess, Daemon: child.Self(),
 	})
 }
@@ -83,7 +84,7 @@ func (a *agent) join(ctx context.Context) error {
 		return err
 	}
 	settings := &a.config.Settings
-	op := fsm.Join{Info: a.info, Vpid: a.config.Vpid, Succeeds: a.config.Succeeds, Launch: settings.Launch, NodeTimeout: settings.NodeTimeout}
+	op := fsm.Join{Info: a.info, Vpid: a.config.Vpid, Succeeds: a.config.Succeeds, Launch: settings.Launch, NodeTimeout: settings.NodeTimeout, Expected: settings.Expected}
 	a.store.View(func(state *fsm.State) {
 		// What the node has changed since its keeper started outlasts its daemons.
 		for node := range state.Nodes() {
@@ -96,6 +97,9 @@ func (a *agent) join(ctx context.Context) error {
 		if err := a.publish(op.Info.Aliases); err != nil {
 			a.config.Log.Warn("publish the node's aliases", "error", err)
 		}
+	}
+	if err := a.custody.claimOutput(ctx); err != nil {
+		return err
 	}
 	result, err := a.store.Propose(ctx, &op)
 	if err == nil {
@@ -212,7 +216,11 @@ func (a *agent) sayGoodbye(how fsm.NodeState) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), goodbyeTime)
 	defer cancel()
-	if _, err := a.store.Propose(ctx, &fsm.Mark{ID: a.id, State: how}); err != nil {
+	_, err := a.store.Propose(ctx, &fsm.Mark{ID: a.id, State: how})
+	if office, notHead := a.store.Office(ctx); err == nil && notHead == nil {
+		err = office.HandOver(ctx)
+	}
+	if err != nil {
 		a.config.Log.Warn("could not tell the cluster that this node is leaving", "error", err)
 	}
 }

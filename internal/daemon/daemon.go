@@ -34,9 +34,14 @@ type Options struct {
 	CPUs     int
 	Memory   int64
 	GPUs     []string
-	Deadline int64    // see fsm.NodeInfo
-	Listen   string   // empty to choose
-	Join     []string // daemons that the cluster directory may not list
+	Deadline int64 // see fsm.NodeInfo
+	// Listen is the address to listen on; if it is empty, Iface and Port say, if they are set.
+	Listen    string
+	Iface     string
+	Port      int
+	ReachedAt string   // the IP address at which the launcher reached this host, if known
+	Shared    bool     // see fsm.NodeInfo
+	Join      []string // daemons that the cluster directory may not list
 	// Succeeds is an earlier member of this name that is known to be dead.
 	Succeeds      proc.MemberID
 	Keeper        uint64
@@ -61,6 +66,7 @@ type Daemon struct {
 	gossip   *membership.Gossip
 	store    *store.Store
 	agent    *agent
+	scribe   *scribe
 }
 
 // Start opens the node's port and store, and publishes its contact.
@@ -70,14 +76,14 @@ func Start(config Config) (*Daemon, error) {
 		return nil, err
 	}
 	data := config.Dir.Node(config.Name)
-	member, logDir, err := data.OpenLog(store.HasLog)
+	member, logDir, err := data.OpenLog(config.Settings.Epoch, store.HasLog)
 	if err != nil {
 		return nil, err
 	}
 	d := &Daemon{config: config}
 	book := &addressBook{dir: config.Dir, join: config.Join, self: config.Name}
-	var addr string
-	d.endpoint, addr, err = book.listen(config.Listen, transport.Config{
+	var addrs []string
+	d.endpoint, addrs, err = book.listen(&config.Options, transport.Config{
 		Network: config.Network, Secret: secret, Epoch: config.Settings.Epoch, Member: member, Resolve: book.resolve, Log: config.Log,
 	})
 	if err != nil {
@@ -86,19 +92,25 @@ func Start(config Config) (*Daemon, error) {
 	duties := &head.Head{Log: config.Log, Vanished: func() map[proc.MemberID]bool { return d.gossip.Vanished() }}
 	d.store = store.New(store.Config{
 		Endpoint: d.endpoint, Dir: logDir, Founder: member == config.Settings.Founder,
-		LogOpened: data.NoteLog, Peers: book.peers, Lead: duties.Lead, Log: config.Log,
+		Seed: config.Dir.SeedPath(config.Settings), LogOpened: func() error { return data.NoteLog(config.Settings.Epoch) },
+		Peers: book.peers, Log: config.Log,
+		Lead: func(office *store.Office) {
+			duties.Lead(office)
+			d.scribe.serve(office)
+		},
 	})
+	d.scribe = &scribe{options: &d.config.Options, store: d.store, log: config.Log}
 	duties.Store, book.store = d.store, d.store
-	d.gossip, err = membership.Start(membership.Config{Endpoint: d.endpoint, Secret: secret, Advertise: addr, Expected: book.expected})
+	d.gossip, err = membership.Start(membership.Config{Endpoint: d.endpoint, Secret: secret, Advertise: addrs[0], Expected: book.expected})
 	if err != nil {
 		return nil, errors.Join(err, d.endpoint.Close())
 	}
 	book.gossip = d.gossip
 	custody := &custody{reader{d.store, config.Name, member}, d.endpoint, spool.Dir(data.Spool()), config.Log}
 	d.agent = newAgent(&d.config, custody, fsm.NodeInfo{
-		Name: config.Name, Aliases: config.Aliases, Member: member, Arch: machineArch(), Slots: config.Slots, CPUs: config.CPUs,
+		Name: config.Name, Aliases: config.Aliases, Member: member, Arch: MachineArch(), Slots: config.Slots, CPUs: config.CPUs,
 		Memory: config.Memory, GPUs: config.GPUs, Deadline: config.Deadline,
-		Addr: addr, DataDir: string(data), PID: os.Getpid(), KeeperPID: config.KeeperProcess.PID, Keeper: config.Keeper,
+		Addr: addrs[0], Others: addrs[1:], Shared: config.Shared, DataDir: string(data), PID: os.Getpid(), KeeperPID: config.KeeperProcess.PID, Keeper: config.Keeper,
 	})
 	duties.Register(&d.endpoint.Mux)
 	d.serve(secret.Cluster(), custody)
@@ -110,7 +122,7 @@ func Start(config Config) (*Daemon, error) {
 	if err != nil {
 		return nil, errors.Join(err, d.close())
 	}
-	config.Log.Info("listening", "node", config.Name, "addr", addr)
+	config.Log.Info("listening", "node", config.Name, "addr", addrs[0])
 	return d, nil
 }
 
@@ -121,8 +133,8 @@ func (d *Daemon) serve(cluster string, custody *custody) {
 	queries{reader, cluster}.register(mux)
 	keys{reader}.register(mux)
 	jobs{reader}.register(mux)
-	streams{reader, d.endpoint, d.config.Link, custody.spool}.register(mux)
-	lifecycle{reader, d.agent}.register(mux)
+	streams{reader, d.endpoint, d.config.Link, custody.spool, d.config.Dir}.register(mux)
+	lifecycle{reader, d.agent, d.gossip}.register(mux)
 }
 
 // Run works until the node has left, which returns nil, or until ctx ends or
@@ -153,17 +165,21 @@ func (d *Daemon) Run(ctx context.Context) error {
 		d.agent.sayGoodbye(fsm.Lost)
 		err = errors.New("the keeper died; its processes have been killed")
 	case errors.Is(err, store.ErrStuck):
-		err = errors.Join(err, d.config.Dir.Node(d.config.Name).Renew())
+		err = errors.Join(err, d.config.Dir.Node(d.config.Name).Renew(d.config.Settings.Epoch))
 	}
 	return errors.Join(err, d.close())
 }
 
 // closeTimeout lets a daemon whose disk hangs exit all the same.
-const closeTimeout = 2 * time.Second
+const closeTimeout = 3 * time.Second
 
 func (d *Daemon) close() error {
 	closed := make(chan error, 1)
-	go func() { closed <- errors.Join(d.endpoint.Close(), d.gossip.Close(), d.store.Close()) }()
+	go func() {
+		err := errors.Join(d.endpoint.Close(), d.gossip.Close(), d.store.Close())
+		d.scribe.finish()
+		closed <- err
+	}()
 	select {
 	case err := <-closed:
 		return err

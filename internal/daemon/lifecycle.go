@@ -1,12 +1,14 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
 
 	"github.com/muster-hpc/muster/fsm"
 	"github.com/muster-hpc/muster/internal/api"
+	"github.com/muster-hpc/muster/internal/clusterdir"
 	"github.com/muster-hpc/muster/internal/keeper"
 	"github.com/muster-hpc/muster/internal/notify"
 	"github.com/muster-hpc/muster/membership"
@@ -18,21 +20,39 @@ import (
 // it of. It acts on a stopped state one check later, so that the news spreads first.
 const stopCheck = time.Second
 
+// unseenClient is how long a transient cluster stays idle where its head cannot see whether a client is left.
+const unseenClient = 5 * time.Minute
+
 // awaitStop makes the node leave once its cluster has been stopped, even if the
 // client that stopped it has died or could not reach this daemon.
 func (a *agent) awaitStop(ctx context.Context) error {
 	dir, launch := a.config.Dir, a.config.Settings.Launch
+	busy, superseded := time.Now(), a.endpoint.Superseded()
+	go func() {
+		select {
+		case <-superseded:
+			a.config.Log.Error("the cluster has been resumed or recovered without this node; stopping")
+			a.stopping.Store(true)
+			_, _ = keeper.Leave.Call(ctx, a.config.Link, transport.None{}) // a dead link ends the daemon anyway
+		case <-ctx.Done():
+		}
+	}()
 	for wasStopped := false; notify.Pause(ctx, stopCheck, nil); {
 		stopped, idle := false, false
 		if a.hasJoined() {
 			a.store.View(func(state *fsm.State) { launch, stopped, idle = state.Launch, state.Stopped(), state.Idle() })
 		}
+		if !idle {
+			busy = time.Now()
+		}
+		// The mark is also how a later launch takes over, from a head too.
+		heading := a.store.Header().Head == a.info.Member
 		switch {
-		case stopped && wasStopped, launch > 0 && a.store.SinceContact() > reconnecting && dir.StoppedLaunch() >= launch:
+		case stopped && wasStopped, launch > 0 && (heading || a.store.SinceContact() > reconnecting) && dir.StoppedLaunch() >= launch:
 			if err := a.stop(ctx, launch); err != nil {
 				return err
 			}
-		case idle && !stopped && a.config.Settings.Transient && a.store.Header().Head == a.info.Member && !dir.InUse():
+		case idle && !stopped && a.config.Settings.Transient && heading && !dir.InUse() && (a.config.Shared || time.Since(busy) > unseenClient):
 			soon, cancel := context.WithTimeout(ctx, stopCheck)
 			_, _ = a.store.Propose(soon, &fsm.Shutdown{}) // tried again at the next check
 			cancel()
@@ -54,13 +74,25 @@ func (a *agent) stop(ctx context.Context, launch uint64) error {
 // lifecycle answers the calls that start, change and stop nodes.
 type lifecycle struct {
 	reader
-	agent *agent
+	agent  *agent
+	gossip *membership.Gossip
 }
 
 func (l lifecycle) register(mux *transport.Mux) {
 	api.AwaitUp.Handle(mux, l.awaitUp)
 	api.AwaitQuiet.Handle(mux, l.awaitQuiet)
 	api.UpdateNode.Handle(mux, l.update)
+	api.Introduce.Handle(mux, l.introduce)
+	api.Found.Handle(mux, func(ctx context.Context, _ transport.None) (transport.None, error) {
+		return transport.None{}, l.store.Found(ctx, l.agent.config.Dir.SeedPath(l.agent.config.Settings))
+	})
+	api.ClaimOutput.Handle(mux, func(ctx context.Context, _ transport.None) (transport.None, error) {
+		return transport.None{}, cmp.Or(l.sync(ctx), l.agent.custody.claimOutput(ctx))
+	})
+	api.AwaitEmpty.Handle(mux, l.awaitEmpty)
+	api.Leave.Handle(mux, func(ctx context.Context, _ transport.None) (transport.None, error) {
+		return keeper.Leave.Call(ctx, l.agent.config.Link, transport.None{})
+	})
 	api.Stop.Handle(mux, func(ctx context.Context, _ transport.None) (transport.None, error) {
 		return transport.None{}, l.agent.stop(ctx, max(l.store.Header().Launch, l.agent.config.Settings.Launch))
 	})
@@ -84,7 +116,9 @@ func (l lifecycle) awaitUp(ctx context.Context, q api.UpQuery) (progress api.UpP
 	voters, standbys := membership.Quota(len(q.Names))
 	_ = l.store.Await(ctx, func(state *fsm.State) bool { // running out of time is no error
 		names, members := map[string]bool{}, map[proc.MemberID]bool{}
+		present := false
 		for node := range state.Nodes() {
+			present = present || node.Name == q.Without && node.State.Present()
 			if node.State == fsm.Up && node.Launch >= q.Launch {
 				names[node.Name], members[node.Member] = true, true
 			}
@@ -94,7 +128,8 @@ func (l lifecycle) awaitUp(ctx context.Context, q api.UpQuery) (progress api.UpP
 		}
 		progress.Missing = slices.DeleteFunc(slices.Clone(q.Names), func(name string) bool { return names[name] })
 		voting := countUp(state.Voters)
-		progress.Ready = len(progress.Missing) == 0 && voting >= voters && voting+countUp(state.Standbys) >= voters+standbys
+		progress.Ready = len(progress.Missing) == 0 && voting >= voters && voting+countUp(state.Standbys) >= voters+standbys &&
+			(q.Without == "" || !present && voting == len(state.Voters))
 		return progress.Ready
 	})
 	return progress, nil
@@ -104,4 +139,34 @@ func (l lifecycle) awaitQuiet(ctx context.Context, _ transport.None) (bool, erro
 	ctx, cancel := context.WithTimeout(ctx, keeper.Hold)
 	defer cancel()
 	return l.store.Await(ctx, (*fsm.State).Stopped) == nil, nil
+}
+
+func (l lifecycle) introduce(_ context.Context, contacts []clusterdir.Contact) (transport.None, error) {
+	defer l.gossip.Nudge()
+	for _, contact := range contacts {
+		if err := clusterdir.CheckName(contact.Name); err != nil || contact.Name == l.name {
+			continue
+		}
+		if err := l.agent.config.Dir.SaveContact(contact); err != nil {
+			return transport.None{}, err
+		}
+	}
+	return transport.None{}, nil
+}
+
+// awaitEmpty waits until a node runs nothing, and its going would put no output at risk that others could hold.
+func (l lifecycle) awaitEmpty(ctx context.Context, vpid proc.Vpid) (empty bool, _ error) {
+	if err := l.sync(ctx); err != nil {
+		return false, err
+	}
+	err := l.hold(ctx, func(state *fsm.State) bool {
+		node := state.Node(vpid)
+		if empty = node == nil || !state.Busy(vpid); empty && node != nil {
+			for segment := range state.Segments() {
+				empty = empty && (!slices.Contains(segment.Holders, node.Member) || state.Exposed(segment.ID) == nil)
+			}
+		}
+		return empty
+	})
+	return empty, err
 }

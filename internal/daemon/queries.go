@@ -26,7 +26,7 @@ func (q queries) register(mux *transport.Mux) {
 }
 
 func (q queries) status(ctx context.Context, _ transport.None) (api.Status, error) {
-	status := api.Status{Cluster: q.cluster, AnsweredBy: q.name, Voters: []string{}, Stale: q.syncOrStale(ctx)}
+	status := api.Status{Cluster: q.cluster, AnsweredBy: q.name, Voters: []string{}, HasLog: q.store.HasLog(), Stale: q.syncOrStale(ctx)}
 	q.store.View(func(state *fsm.State) {
 		status.Term, status.Index, status.Launch = state.Term, state.Index, state.Launch
 		status.Pending, status.Running = state.Unfinished()
@@ -73,8 +73,10 @@ func describeNode(state *fsm.State, node *fsm.Node, stale bool) api.Node {
 		role = "voter"
 	}
 	uri := proc.URI{Name: proc.Name{Rank: proc.Rank(node.Vpid)}} // the daemons are job 0
-	if addr, err := netip.ParseAddrPort(node.Addr); err == nil {
-		uri.Addrs = append(uri.Addrs, addr)
+	for _, text := range append([]string{node.Addr}, node.Others...) {
+		if addr, err := netip.ParseAddrPort(text); err == nil {
+			uri.Addrs = append(uri.Addrs, addr)
+		}
 	}
 	condition := node.State.String()
 	if node.State == fsm.Up && !node.Available() {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/muster-hpc/muster/fsm"
 	"github.com/muster-hpc/muster/internal/api"
+	"github.com/muster-hpc/muster/internal/clusterdir"
 	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/internal/keeper"
 	"github.com/muster-hpc/muster/internal/notify"
@@ -22,22 +23,24 @@ type streams struct {
 	endpoint *transport.Endpoint
 	keeper   *transport.Conn
 	spool    spool.Dir
+	dir      clusterdir.Dir
 }
 
 func (s streams) register(mux *transport.Mux) {
-	routed(s, mux, api.ReadOutput, func(q api.OutputQuery) proc.Vpid { return q.Node }, s.readOutput)
+	routed(s, mux, api.ReadOutput, func(q api.OutputQuery) proc.Vpid { return q.Node }, s.readOutput, s.salvageOutput)
 	routed(s, mux, api.WriteInput, func(in api.Input) proc.Vpid { return in.Node },
 		func(ctx context.Context, in api.Input) (keeper.InputProgress, error) {
 			return keeper.WriteInput.Call(ctx, s.keeper, in.Input)
-		})
+		}, nil)
 	api.Fence.Handle(mux, func(ctx context.Context, entry keeper.FenceEntry) (transport.None, error) {
 		return keeper.EnterFence.Call(ctx, s.keeper, entry)
 	})
 }
 
-// routed answers a method on the node that each request is for.
+// routed answers a method on the node that each request is for, or if that is
+// lost from salvage, where there is one and it succeeds.
 func routed[Request, Reply any](s streams, mux *transport.Mux, method transport.Method[Request, Reply],
-	nodeOf func(Request) proc.Vpid, serve func(context.Context, Request) (Reply, error),
+	nodeOf func(Request) proc.Vpid, serve func(context.Context, Request) (Reply, error), salvage func(Request) (Reply, bool),
 ) {
 	method.Handle(mux, func(ctx context.Context, request Request) (reply Reply, err error) {
 		err = s.reach(ctx, nodeOf(request), func(ctx context.Context, member proc.MemberID) (err error) {
@@ -48,6 +51,11 @@ func routed[Request, Reply any](s streams, mux *transport.Mux, method transport.
 			}
 			return err
 		})
+		if errors.Is(err, fault.Evicted) && salvage != nil {
+			if saved, ok := salvage(request); ok {
+				return saved, nil
+			}
+		}
 		return reply, err
 	})
 }
@@ -116,4 +124,10 @@ func (s streams) readOutput(ctx context.Context, q api.OutputQuery) (piece api.O
 	piece.Data, err = spool.Read(s.spool.RunFile(q.Run), q.Offset, limit)
 	piece.End = len(piece.Data) < outputPiece && (!progress.Growing || !q.Wait)
 	return piece, err
+}
+
+// salvageOutput reads what a lost node left in a shared cluster directory.
+func (s streams) salvageOutput(q api.OutputQuery) (api.OutputPiece, bool) {
+	data, _ := spool.Read(spool.Dir(s.dir.Node(s.node(q.Node).Name).Spool()).RunFile(q.Run), q.Offset, outputPiece)
+	return api.OutputPiece{Data: data}, len(data) > 0
 }

@@ -58,6 +58,10 @@ func (c *custody) repair(ctx context.Context) bool {
 	})
 	ok := true
 	for _, segment := range exposed {
+		still := false
+		if c.store.View(func(state *fsm.State) { still = state.Exposed(segment.ID) != nil }); !still {
+			continue
+		}
 		holder, err := c.copyOut(ctx, segment.ID, segment.Size, true)
 		if holder != "" {
 			_, err = c.store.Propose(ctx, &fsm.Hold{Segment: segment.ID, Member: holder, Size: segment.Size})

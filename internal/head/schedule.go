@@ -47,6 +47,8 @@ func plan(state *fsm.State, now time.Time, doubted map[proc.Vpid]bool, paces *pa
 			}
 		case job.Farm != nil:
 			farms = append(farms, newDealer(b, job, paces))
+		case job.State == fsm.Pending && job.Submitted < state.Launched && state.Forming(now.UnixNano()):
+			wait = min(wait, time.Second) // it would be mapped onto the first node to join
 		case job.State == fsm.Pending && !state.AwaitsEarlierRun(job):
 			runs = append(runs, job)
 		}

@@ -2,6 +2,7 @@ package keeper
 
 import (
 	"context"
+	"os"
 	"sync/atomic"
 
 	"github.com/muster-hpc/muster/internal/notify"
@@ -19,6 +20,7 @@ type output struct {
 }
 
 func newOutput(path string, fail func(error)) *output {
+	_ = os.Remove(path) // a cluster that resumed from a checkpoint may number a run again
 	return &output{writer: spool.NewWriter(path), fail: fail}
 }
 

@@ -49,8 +49,8 @@ func CleanUp(owner string) error {
 }
 
 // RunKeeper makes this process a node's keeper until the node has left, which
-// ending ctx asks it to do.
-func RunKeeper(ctx context.Context, options daemon.Options, log *slog.Logger) error {
+// ending ctx asks it to do. It calls started once the first daemon is listening.
+func RunKeeper(ctx context.Context, options daemon.Options, started func(), log *slog.Logger) error {
 	secret, err := options.Dir.Secret()
 	if err != nil {
 		return err
@@ -78,13 +78,14 @@ func RunKeeper(ctx context.Context, options daemon.Options, log *slog.Logger) er
 	if err != nil {
 		return err
 	}
+	options.Shared = options.Dir.Launch(options.Settings.Launch).Visible()
 	options.Keeper, options.KeeperProcess = rand.Uint64(), child.Self()
 	k := keeper.New(keeper.Config{
 		Name: options.Name, Cluster: secret.Cluster(), ClusterDir: string(options.Dir), Spool: spool.Dir(data.Spool()), Scratch: scratch,
 		Env: os.Environ(), GPUs: options.GPUs, TaskRunner: taskRunner, Starter: supervisor, Clock: keeper.BootClock, Solitude: solitude, Log: log,
 	})
 	context.AfterFunc(ctx, k.Leave)
-	err = newMinder(k, supervisor, options, log).mind()
+	err = newMinder(k, supervisor, options, started, log).mind()
 	k.Leave()
 	<-k.Left()
 	return errors.Join(err, clusterdir.RemoveScratch(owner), withdraw(options))
@@ -122,6 +123,14 @@ func succeed(options *daemon.Options) error {
 func withdraw(options daemon.Options) error {
 	if contact, err := options.Dir.Contact(options.Name); err == nil && contact.Keeper == options.KeeperProcess {
 		_ = options.Dir.RemoveContact(options.Name) // a leftover is recognised as dead
+	}
+	for _, contact := range options.Dir.Contacts() {
+		if !options.Shared && !contact.Keeper.Local() { // it was only introduced
+			_ = options.Dir.RemoveContact(contact.Name)
+		}
+	}
+	if options.Settings.Temporary {
+		_ = options.Dir.Node(options.Name).RemoveLog() // it may be outside the directory
 	}
 	if options.Settings.Temporary && len(options.Dir.ContactNames()) == 0 && !options.Dir.InUse() {
 		return disk.RemoveTree(string(options.Dir))

@@ -30,11 +30,13 @@ type minder struct {
 	firstStart atomic.Pointer[string]
 }
 
-func newMinder(k *keeper.Keeper, supervisor *child.Supervisor, options daemon.Options, log *slog.Logger) *minder {
+func newMinder(k *keeper.Keeper, supervisor *child.Supervisor, options daemon.Options, started func(), log *slog.Logger) *minder {
 	m := &minder{keeper: k, supervisor: supervisor, name: options.Name, log: log}
 	methodOptions.Handle(&k.Mux, func(context.Context, transport.None) (daemon.Options, error) { return options, nil })
 	methodStarted.Handle(&k.Mux, func(_ context.Context, failure string) (transport.None, error) {
-		if !m.firstStart.CompareAndSwap(nil, &failure) && failure != "" {
+		if first := m.firstStart.CompareAndSwap(nil, &failure); first && failure == "" {
+			started()
+		} else if !first && failure != "" {
 			log.Error("the daemon cannot start", "error", failure)
 		}
 		return transport.None{}, nil

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/alloc"
+	"github.com/muster-hpc/muster/internal/place"
+	"github.com/muster-hpc/muster/proc"
+)
+
+type placedRank struct {
+	Rank      proc.Rank `json:"rank"`
+	Node      string    `json:"node"`
+	LocalRank int       `json:"local_rank"`
+}
+
+// dryRun prints where the ranks would go. It contacts no host, so it takes a
+// node whose cores are not known to have as many as this one.
+func (f *runFlags) dryRun(ctx context.Context) error {
+	request, plans, err := f.cluster.plans(ctx, f.dir)
+	if err != nil {
+		return err
+	}
+	policy, err := place.ParsePolicy(f.spec.MapBy)
+	if err != nil {
+		return err
+	}
+	policy.Oversubscribe = policy.Oversubscribe || f.spec.Oversubscribe
+	names, vpids := make([]string, len(plans)), make(map[string]proc.Vpid, len(plans))
+	var nodes []place.Node
+	for i, plan := range plans {
+		names[i], vpids[plan.Name] = plan.Name, proc.Vpid(i)
+		nodes = append(nodes, place.Node{Vpid: proc.Vpid(i), Slots: cmp.Or(plan.Slots, runtime.NumCPU())})
+	}
+	if request.Local > 0 {
+		if request.Allocation, err = f.cluster.named(ctx); err != nil {
+			return err
+		}
+	}
+	hosts, err := f.hostsOf(request.Allocation, names, request.Local > 0)
+	if err != nil {
+		return err
+	}
+	if hosts != nil {
+		all := nodes
+		nodes = nil
+		for _, host := range hosts {
+			vpid, ok := vpids[host.Name]
+			if !ok {
+				return fmt.Errorf("no node is named %q", host.Name)
+			}
+			nodes = append(nodes, place.Node{Vpid: vpid, Slots: min(all[vpid].Slots, cmp.Or(host.Slots, all[vpid].Slots))})
+		}
+	}
+	ranks, err := place.Ranks(nodes, (&fsm.Spec{Apps: f.spec.Apps}).Ranks(), policy)
+	if err != nil {
+		return err
+	}
+	return table[placedRank]{
+		header: "RANK\tNODE\tLOCAL_RANK",
+		row:    func(r placedRank) []string { return []string{number(r.Rank), r.Node, number(r.LocalRank)} },
+	}.print(func(yield func(placedRank, error) bool) {
+		for rank := range proc.Rank(ranks.Size()) {
+			if where, _ := ranks.Locate(rank); !yield(placedRank{rank, names[where.Daemon], where.LocalRank}, nil) {
+				return
+			}
+		}
+	}, f.json)
+}
+
+// hostsOf returns the hosts that a parallel job is mapped onto, or nil for all
+// the nodes. named restricts the job if restrict is set; else it made the cluster.
+func (f *runFlags) hostsOf(named alloc.Allocation, nodes []string, restrict bool) (hosts []client.Host, _ error) {
+	sequence := named.Sequence
+	if f.rankfile != "" {
+		var cpus []string
+		var err error
+		if len(named.Nodes) > 0 {
+			nodes = alloc.Names(named.Nodes)
+		}
+		if sequence, cpus, err = alloc.ReadRankfile(f.rankfile, nodes); err != nil {
+			return nil, err
+		}
+		if !f.dry && slices.ContainsFunc(cpus, func(list string) bool { return list != "" }) {
+			note("%s: ranks go to its hosts, but are not bound to its cores", f.rankfile)
+		}
+	}
+	if policy, _ := place.ParsePolicy(f.spec.MapBy); policy.By != place.BySeq {
+		return restriction(named, restrict), nil
+	}
+	for _, name := range sequence {
+		hosts = append(hosts, client.Host{Name: name})
+	}
+	return hosts, nil
+}
+
+func restriction(named alloc.Allocation, restrict bool) (hosts []client.Host) {
+	for i := 0; restrict && i < len(named.Nodes); i++ {
+		hosts = append(hosts, client.Host{Name: named.Nodes[i].Name, Slots: named.Nodes[i].Slots})
+	}
+	return hosts
+}
+
+// useRankfile takes PRRTE's way of naming one too, and maps by its lines.
+func (f *runFlags) useRankfile(mapByGiven bool) error {
+	const prefix = "rankfile:file="
+	if mapBy := f.spec.MapBy; len(mapBy) > len(prefix) && strings.EqualFold(mapBy[:len(prefix)], prefix) {
+		f.rankfile, mapByGiven = mapBy[len(prefix):], false
+	}
+	if f.rankfile != "" && mapByGiven {
+		return errors.New("a rankfile says where each rank goes, so it cannot go with --map-by")
+	} else if f.rankfile != "" {
+		f.spec.MapBy = "seq"
+	}
+	return nil
+}

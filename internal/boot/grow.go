@@ -1,0 +1,160 @@
+package boot
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/alloc"
+	"github.com/muster-hpc/muster/internal/api"
+	"github.com/muster-hpc/muster/internal/clusterdir"
+	"github.com/muster-hpc/muster/internal/connect"
+	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/transport"
+)
+
+// edit opens the running launch of a directory, for a change to its nodes.
+func edit(ctx context.Context, dir clusterdir.Dir, change func(context.Context, *launch, *connect.Session, []api.Node) error) error {
+	session, err := connect.Open(ctx, dir, "")
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	nodes, err := connect.Call(ctx, session, api.Nodes, transport.None{})
+	if err != nil {
+		return err
+	}
+	if nodes[0].Stale {
+		return fault.NoQuorum.Errorf("no quorum, so nodes cannot be added or removed")
+	}
+	lock, err := dir.Lock(formTime)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	l := &launch{dir: dir, note: func(string) {}}
+	if l.settings, err = dir.Settings(); err != nil {
+		return err
+	}
+	ctx, l.abort = context.WithCancelCause(ctx)
+	defer l.abort(nil)
+	if err = l.open(); err == nil {
+		err = change(ctx, l, session, nodes)
+	}
+	if err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	return nil
+}
+
+func present(n api.Node) bool { return n.State != fsm.Lost.String() && n.State != fsm.Left.String() }
+
+// Add starts more nodes for a running cluster, as its others were started. In a
+// cluster that is on loopback, any name is another node on this host.
+func Add(ctx context.Context, dir clusterdir.Dir, hosts []alloc.Node, request Request) error {
+	return edit(ctx, dir, func(ctx context.Context, l *launch, _ *connect.Session, nodes []api.Node) error {
+		if l.settings.Launch == 0 {
+			return errors.New("this directory holds only a copy of the secret; add nodes from the one that the cluster was started in")
+		}
+		before := l.settings
+		before.Nodes = slices.Clone(before.Nodes)
+		l.settings.Launcher = cmp.Or(request.Launcher, l.settings.Launcher, "ssh")
+		var plans []clusterdir.NodePlan
+		for _, host := range hosts {
+			if contact, err := dir.Contact(host.Name); err == nil && !contact.Keeper.Local() {
+				_ = dir.RemoveContact(host.Name) // it must not be taken for the new daemon's
+			}
+			p, err := l.planFor(ctx, host, nodes)
+			if err != nil {
+				return err
+			}
+			request.override(&p)
+			plans = append(plans, p)
+			l.settings.Nodes = append(slices.DeleteFunc(l.settings.Nodes, func(old clusterdir.NodePlan) bool { return old.Name == p.Name }), p)
+		}
+		known := dir.Contacts()
+		if err := dir.SaveSettings(l.settings); err != nil {
+			return err
+		}
+		contacts, err := l.startAll(ctx, plans, len(plans))
+		if err == nil {
+			err = cmp.Or(l.introduce(ctx, contacts, known), awaitFormed(ctx, dir, api.UpQuery{Launch: l.settings.Launch, Names: upNames(nodes, alloc.Names(hosts)...)}))
+		}
+		if err != nil {
+			l.dismiss()
+			return errors.Join(err, dir.SaveSettings(before))
+		}
+		return nil
+	})
+}
+
+// planFor keeps the plan that a returning node had, and sizes a new local one like the others.
+func (l *launch) planFor(ctx context.Context, host alloc.Node, nodes []api.Node) (clusterdir.NodePlan, error) {
+	if slices.ContainsFunc(nodes, func(n api.Node) bool { return n.Name == host.Name && (n.State == "up" || n.State == "draining") }) {
+		return clusterdir.NodePlan{}, fmt.Errorf("%s is in the cluster already", host.Name)
+	}
+	p := plan(host, l.settings.Launcher)
+	if i := slices.IndexFunc(l.settings.Nodes, func(old clusterdir.NodePlan) bool { return old.Name == host.Name }); i >= 0 && host.Slots == 0 {
+		return l.settings.Nodes[i], nil
+	}
+	if l.settings.Loopback {
+		if p.Here = true; host.Slots == 0 && len(l.settings.Nodes) > 0 {
+			p.Slots, p.CPUs = l.settings.Nodes[0].Slots, l.settings.Nodes[0].CPUs
+		}
+	}
+	p.Deadline = Deadline(ctx)
+	return p, clusterdir.CheckName(p.Name)
+}
+
+func upNames(nodes []api.Node, more ...string) []string {
+	for _, n := range nodes {
+		if n.State == "up" || n.State == "draining" {
+			more = append(more, n.Name)
+		}
+	}
+	return more
+}
+
+// Remove takes a node out of a running cluster for good. Its work goes
+// elsewhere, and the output that it holds is copied first.
+func Remove(ctx context.Context, dir clusterdir.Dir, name string) error {
+	return edit(ctx, dir, func(ctx context.Context, l *launch, session *connect.Session, nodes []api.Node) error {
+		target, err := fsm.Resolve(name, nodes, func(n api.Node) (string, []string) { return n.Name, n.Aliases })
+		if err != nil {
+			return err
+		}
+		staying := upNames(slices.DeleteFunc(slices.Clone(nodes), func(n api.Node) bool { return n.Name == target.Name }))
+		if len(staying) == 0 {
+			return fmt.Errorf("%s is the only node that is up; use `muster down`", target.Name)
+		}
+		if present(target) {
+			if err := l.evict(ctx, session, target); err != nil {
+				return err
+			}
+		}
+		if l.settings.Launch > 0 {
+			l.settings.Nodes = slices.DeleteFunc(l.settings.Nodes, func(p clusterdir.NodePlan) bool { return p.Name == target.Name })
+			err = dir.SaveSettings(l.settings)
+		}
+		// Until the voters are in place again, removing another could cost the quorum.
+		return cmp.Or(err, awaitFormed(ctx, dir, api.UpQuery{Names: staying, Without: target.Name}))
+	})
+}
+
+func (l *launch) evict(ctx context.Context, session *connect.Session, target api.Node) error {
+	_, err := session.Commit(ctx, &fsm.Drain{Node: target.Vpid, Drainage: fsm.Evicting})
+	for empty := false; err == nil && !empty; {
+		empty, err = connect.Call(ctx, session, api.AwaitEmpty, target.Vpid)
+	}
+	if err != nil {
+		return err
+	}
+	contact, err := l.dir.Contact(target.Name)
+	if err != nil {
+		contact = clusterdir.Contact{Name: target.Name, Addr: target.Addr}
+	}
+	return stopNode(ctx, l.dir, l.secret, l.dialer, contact, api.Leave)
+}

@@ -1,0 +1,214 @@
+package boot
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/clusterdir"
+	"github.com/muster-hpc/muster/internal/connect"
+	"github.com/muster-hpc/muster/internal/disk"
+	"github.com/muster-hpc/muster/internal/node"
+	"github.com/muster-hpc/muster/internal/notify"
+	"github.com/muster-hpc/muster/internal/spool"
+	"github.com/muster-hpc/muster/store"
+	"github.com/muster-hpc/muster/transport"
+)
+
+const (
+	// clockSkew is the most that a file server's clock is taken to differ from this host's.
+	clockSkew = 5 * time.Minute
+	probed    = 16
+)
+
+// ErrRunning means that the directory's cluster is up already.
+var ErrRunning = errors.New("a cluster is already running")
+
+func errRunning(dir clusterdir.Dir) error {
+	return fmt.Errorf("%w in %s; stop it with `muster down`, or use another --dir", ErrRunning, dir)
+}
+
+// Running reports whether any node of the directory's cluster is known to be alive.
+func Running(ctx context.Context, dir clusterdir.Dir) bool {
+	secret, err := dir.Secret()
+	if err != nil {
+		return false
+	}
+	contacts := dir.Contacts()
+	if slices.ContainsFunc(contacts, func(c clusterdir.Contact) bool { return c.Keeper.Alive() }) {
+		return true
+	}
+	contacts = slices.DeleteFunc(contacts, func(c clusterdir.Contact) bool { return c.Keeper.Local() }) // dead, or on their way out
+	dialer := transport.NewDialer(transport.TCP{}, secret, 0)
+	link, errs := transport.DialFirst(ctx, min(len(contacts), probed), func(ctx context.Context, i int) (transport.Link, error) {
+		return connect.Dial(ctx, dialer, contacts[i*len(contacts)/min(len(contacts), probed)])
+	})
+	if errs == nil {
+		_ = link.Close()
+	}
+	return errs == nil
+}
+
+// awaitVacancy returns once the last launch is provably over, or has shown no
+// life for its node timeout. Its nodes may be alive but out of this host's reach.
+func awaitVacancy(ctx context.Context, dir clusterdir.Dir, last clusterdir.Launch, timeout time.Duration, note func(string)) error {
+	if Running(ctx, dir) {
+		return errRunning(dir)
+	}
+	elsewhere := slices.ContainsFunc(dir.Contacts(), func(c clusterdir.Contact) bool { return !c.Keeper.Local() })
+	sign := last.LastSign()
+	if dir.StoppedLaunch() >= last.Number || !elsewhere && !last.MayBeStarting() || time.Since(sign) > timeout+clockSkew {
+		return nil
+	}
+	note(fmt.Sprintf("the cluster's last nodes do not answer; watching for %v that they have really gone", timeout))
+	for end := time.Now().Add(timeout); time.Now().Before(end); {
+		if !notify.Pause(ctx, timeout/30, nil) {
+			return ctx.Err()
+		}
+		if !last.LastSign().Equal(sign) && dir.StoppedLaunch() < last.Number {
+			return errRunning(dir)
+		}
+	}
+	return nil
+}
+
+// beginLaunch claims the directory for a new launch and saves its settings. The
+// caller holds the directory's lock, which may exclude only this host.
+func beginLaunch(ctx context.Context, dir clusterdir.Dir, request Request, reseed bool) (*launch, error) {
+	l := &launch{dir: dir, note: request.Note}
+	number := dir.StoppedLaunch()
+	settings, err := dir.Settings()
+	if launches := dir.Launches(); err == nil && len(launches) > 0 {
+		number = max(number, launches[0].Number)
+		if err = awaitVacancy(ctx, dir, launches[0], settings.NodeTimeout, l.note); err == nil {
+			settings, err = dir.Settings()
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	_, err = dir.Secret()
+	fresh := errors.Is(err, fs.ErrNotExist)
+	if fresh && settings.Founder != "" {
+		return nil, fmt.Errorf("%s holds a cluster, but its file \"secret\" is missing", dir)
+	} else if err = request.apply(ctx, &settings); err != nil {
+		return nil, err
+	}
+	settings.Launch = max(number, settings.Launch) + 1
+	if err := dir.Launch(settings.Launch).Claim(); errors.Is(err, clusterdir.ErrClaimed) {
+		return nil, errRunning(dir)
+	} else if err != nil {
+		return nil, err
+	}
+	if l.settings = settings; fresh {
+		err = dir.Create(settings)
+	} else {
+		err = l.resume(reseed)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if !settings.Temporary {
+		dir.Register()
+	}
+	return l, l.open()
+}
+
+// resume continues from the voters' own logs if it can, which lose nothing, and else from the checkpoint.
+func (l *launch) resume(reseed bool) error {
+	secret, err := l.dir.Secret()
+	if err = cmp.Or(err, l.dir.MarkStopped(l.settings.Launch-1)); err != nil { // which stops an owner that was only cut off
+		return err
+	}
+	planned := func(name string) bool {
+		return slices.ContainsFunc(l.settings.Nodes, func(p clusterdir.NodePlan) bool { return p.Name == name })
+	}
+	for _, contact := range l.dir.Contacts() {
+		if contact.Dead() && !planned(contact.Name) {
+			_ = node.CleanUp(node.Owner(secret, contact.Name)) // what remains harms no job
+		}
+		if !contact.Keeper.Local() || contact.Dead() && !planned(contact.Name) {
+			_ = l.dir.RemoveContact(contact.Name) // a leftover names an earlier launch
+		}
+	}
+	checkpoint, beat := l.dir.LastCheckpoint(l.settings.Epoch)
+	returning := 0
+	for name := range beat.Voters {
+		if planned(name) {
+			returning++
+		}
+	}
+	switch {
+	case !beat.Whole:
+	case returning > len(beat.Voters)/2 && !reseed:
+		l.voters = beat.Voters
+	default:
+		if err := l.reseed(checkpoint, beat); err != nil {
+			return fmt.Errorf("resume from the checkpoint: %w", err)
+		}
+	}
+	return l.dir.SaveSettings(l.settings)
+}
+
+func (l *launch) reseed(checkpoint string, beat clusterdir.Beat) error {
+	l.note("resuming from the checkpoint of " + beat.Time.Local().Format(time.DateTime))
+	launch := l.dir.Launch(l.settings.Launch)
+	seed := launch.CheckpointFile(0)
+	if err := store.Reseed(checkpoint, seed); err != nil {
+		return err
+	}
+	l.settings.Epoch++
+	l.settings.Founder = ""
+	l.settings.Seed, _ = filepath.Rel(string(l.dir), seed) // both are absolute
+	// Until a head replaces it, the seed is the new epoch's checkpoint.
+	return launch.SaveBeat(clusterdir.Beat{Epoch: l.settings.Epoch, Time: beat.Time, Whole: true})
+}
+
+// passOnOutput moves the task output of nodes that are not among the staying to
+// the heirs, by links and so at no cost, and reports whether there was any.
+func passOnOutput(dir clusterdir.Dir, staying []string, heirs []clusterdir.Contact) (moved bool, _ error) {
+	entries, _ := os.ReadDir(dir.Path("nodes"))
+	for _, entry := range entries {
+		if _, running := dir.Contact(entry.Name()); len(heirs) == 0 || slices.Contains(staying, entry.Name()) || running == nil {
+			continue
+		}
+		from := spool.Dir(dir.Node(entry.Name()).Spool())
+		var passed []string
+		for _, file := range from.Files() {
+			if file.Job != 0 {
+				continue
+			}
+			for _, heir := range heirs {
+				if err := linkIfLonger(from, spool.Dir(dir.Node(heir.Name).Spool()), file.Segment); err != nil {
+					return moved, fmt.Errorf("keep the output of %s: %w", entry.Name(), err)
+				}
+			}
+			passed = append(passed, file.Path)
+		}
+		for i := 0; len(passed) > 0 && i < len(heirs); i++ {
+			if err := disk.SyncDir(dir.Node(heirs[i].Name).Spool()); err != nil {
+				return moved, err
+			}
+		}
+		for _, path := range passed {
+			_ = os.Remove(path) // else it is passed on again next time
+			moved = true
+		}
+	}
+	return moved, nil
+}
+
+func linkIfLonger(from, to spool.Dir, id fsm.SegmentID) error {
+	if err := os.MkdirAll(string(to), 0o700); err != nil || to.Size(id) >= from.Size(id) {
+		return err
+	}
+	_ = os.Remove(to.SegmentFile(id)) // a shorter copy, if there is one
+	return disk.LinkOrCopy(from.SegmentFile(id), to.SegmentFile(id))
+}

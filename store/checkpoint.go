@@ -1,0 +1,183 @@
+package store
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/disk"
+	"github.com/muster-hpc/muster/internal/wire"
+)
+
+// A checkpoint is the state outside Raft, for resuming on other hosts: a
+// snapshot, then a frame for each later entry. It is a prefix of the committed
+// log, so a torn or damaged tail is only the end of it.
+
+type checkpointFrame struct {
+	Index uint64 `codec:"i"`
+	Prev  uint64 `codec:"p"`
+	Data  []byte `codec:"d"`
+	Sum   uint32 `codec:"s"`
+}
+
+func (f *checkpointFrame) sum() uint32 {
+	return crc32.Update(crc32.ChecksumIEEE(binary.BigEndian.AppendUint64(nil, f.Index)), crc32.IEEETable, f.Data)
+}
+
+// Checkpoint keeps a checkpoint file up with a replica.
+type Checkpoint struct {
+	Path    string
+	Replica *Replica
+
+	file     *os.File
+	index    uint64
+	snapshot int64 // its size
+	appended int64
+}
+
+// Update adds the entries applied since the last call. It starts the file
+// afresh if they are no longer kept, or have come to outweigh its snapshot.
+func (c *Checkpoint) Update() error {
+	entries, kept := c.Replica.entriesAfter(c.index, feedRetention)
+	if c.file == nil || !kept || c.appended > max(compactAfter, c.snapshot) {
+		return c.rewrite()
+	}
+	if len(entries) == 0 {
+		return nil
+	}
+	out := bufio.NewWriterSize(c.file, 256<<10)
+	for _, e := range entries {
+		frame := checkpointFrame{Index: e.Index, Prev: e.Prev, Data: e.Data}
+		frame.Sum = frame.sum()
+		_ = wire.Write(out, &frame) // out keeps its first error
+		c.index, c.appended = e.Index, c.appended+int64(e.size())+entryWeight/8
+	}
+	if err := cmp.Or(out.Flush(), c.file.Sync()); err != nil {
+		return errors.Join(err, c.Close())
+	}
+	return nil
+}
+
+func (c *Checkpoint) rewrite() error {
+	_ = c.Close() // all in it has been synced
+	state := c.Replica.Fork()
+	file, err := startCheckpoint(c.Path, state)
+	if err != nil {
+		return err
+	}
+	c.file, c.index, c.appended = file, state.Index, 0
+	c.snapshot, err = file.Seek(0, io.SeekCurrent)
+	return err
+}
+
+// Close closes the file. An Update after it starts afresh.
+func (c *Checkpoint) Close() (err error) {
+	if c.file != nil {
+		err, c.file = c.file.Close(), nil
+	}
+	return err
+}
+
+// startCheckpoint replaces path in one step, and returns the new file open at its end.
+func startCheckpoint(path string, state *fsm.State) (*os.File, error) {
+	file, err := os.OpenFile(path+".new", os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err = cmp.Or(state.Save(file), file.Sync()); err == nil {
+		err = cmp.Or(os.Rename(file.Name(), path), disk.SyncDir(filepath.Dir(path)))
+	}
+	if err != nil {
+		_ = os.Remove(file.Name())
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+// LoadCheckpoint returns the state in a checkpoint file.
+func LoadCheckpoint(path string) (*fsm.State, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	in := bufio.NewReaderSize(file, 256<<10)
+	state, err := fsm.Load(in)
+	for err == nil {
+		var frame checkpointFrame
+		data, readErr := wire.ReadFrame(in)
+		if _, failed := errors.AsType[*os.PathError](readErr); failed {
+			err = readErr
+		} else if readErr != nil || wire.Unmarshal(data, &frame) != nil || frame.Sum != frame.sum() || frame.Prev != state.Index {
+			return state, nil
+		} else {
+			_, err = state.Apply(frame.Index, frame.Data)
+		}
+	}
+	return nil, fmt.Errorf("%s: %w", path, err)
+}
+
+// Reseed writes to seed the state that a new log begins with when the cluster
+// resumes from a checkpoint, in a new epoch and with none of its old members.
+func Reseed(checkpoint, seed string) error {
+	state, err := LoadCheckpoint(checkpoint)
+	if err != nil {
+		return err
+	}
+	command, _ := fsm.Encode(&fsm.Reincarnate{}, 0)
+	if _, err := state.Apply(state.Index+1, wire.Marshal(&fsm.Entry{Format: fsm.Format, Time: state.Time, Commands: []fsm.Command{command}})); err != nil {
+		return err
+	}
+	file, err := startCheckpoint(seed, state)
+	if err != nil {
+		return err
+	}
+	return file.Close()
+}
+
+// Found makes this member begin the cluster's log, unless it has a log already:
+// an empty one, or one that continues from a seed. Only one member may ever be
+// asked to in an epoch.
+func (s *Store) Found(ctx context.Context, seed string) error {
+	request := founding{seed, make(chan error, 1)}
+	select {
+	case s.founding <- request:
+		return <-request.done
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+type founding struct {
+	seed string
+	done chan error
+}
+
+// plant stores a seed as Raft's first snapshot, so that its indexes and terms go on from the state's.
+func (c *consensus) plant(seed string, alone raft.Configuration) error {
+	state, err := LoadCheckpoint(seed)
+	if err != nil {
+		return err
+	}
+	if err := c.disk.SetUint64([]byte("CurrentTerm"), state.Term); err != nil {
+		return err
+	}
+	sink, err := c.disk.snapshots.Create(raft.SnapshotVersionMax, state.Index, state.Term, alone, state.Index, c.net)
+	if err != nil {
+		return err
+	}
+	if err := state.Save(sink); err != nil {
+		return errors.Join(err, sink.Cancel())
+	}
+	return sink.Close()
+}
