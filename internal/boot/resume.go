@@ -173,12 +173,13 @@ func (l *launch) reseed(checkpoint string, beat clusterdir.Beat) error {
 
 // passOnOutput moves the task output of nodes that are not among the staying to
 // the heirs, by links and so at no cost, and reports whether there was any.
-func passOnOutput(dir clusterdir.Dir, staying []string, heirs []clusterdir.Contact) (moved bool, _ error) {
+func passOnOutput(dir clusterdir.Dir, epoch uint64, staying []string, heirs []clusterdir.Contact) (moved bool, _ error) {
 	entries, _ := os.ReadDir(dir.Path("nodes"))
 	for _, entry := range entries {
 		if _, running := dir.Contact(entry.Name()); len(heirs) == 0 || slices.Contains(staying, entry.Name()) || running == nil {
 			continue
 		}
+		dir.Node(entry.Name()).DropOldLog(epoch)
 		from := spool.Dir(dir.Node(entry.Name()).Spool())
 		var passed []string
 		for _, file := range from.Files() {

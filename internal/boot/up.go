@@ -225,7 +225,7 @@ func (l *launch) found(ctx context.Context, first clusterdir.Contact) error {
 func (l *launch) takeOver(ctx context.Context, contacts []clusterdir.Contact, names []string) error {
 	heirs := slices.DeleteFunc(slices.Clone(contacts), func(c clusterdir.Contact) bool { return !c.Shared })
 	heirs = heirs[:min(len(heirs), 2)]
-	if moved, err := passOnOutput(l.dir, names, heirs); err != nil {
+	if moved, err := passOnOutput(l.dir, l.settings.Epoch, names, heirs); err != nil {
 		return err
 	} else if moved {
 		if err := tellAll(ctx, l, heirs, api.ClaimOutput, transport.None{}); err != nil {

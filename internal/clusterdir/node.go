@@ -98,6 +98,14 @@ func (n Node) RemoveLog() error {
 	return errors.Join(os.RemoveAll(n.path(logName(id.Member))), RemoveScratch(logName(id.Member)))
 }
 
+// DropOldLog removes the log of a node that has not been back since an earlier epoch.
+func (n Node) DropOldLog(epoch uint64) {
+	var id identity
+	if readJSON(n.path("identity.json"), &id) == nil && id.Epoch < epoch {
+		_ = n.RemoveLog() // it only takes space
+	}
+}
+
 func logName(member proc.MemberID) string { return "raft-" + string(member) }
 
 // OpenLog returns the node's identity and the directory for that member's Raft
