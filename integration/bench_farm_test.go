@@ -127,6 +127,7 @@ func (noProcesses) Resume() {}
 func startFakedNodes(t testing.TB, nodes int) *client.Client {
 	dir, err := clusterdir.Find(t.TempDir())
 	check(t, err)
+	t.Setenv("XDG_STATE_HOME", t.TempDir()) // where the directory gets listed
 	log := slog.New(slog.DiscardHandler)
 	ctx, stop := context.WithCancel(context.Background())
 	var running sync.WaitGroup
@@ -134,8 +135,8 @@ func startFakedNodes(t testing.TB, nodes int) *client.Client {
 	t.Cleanup(stop)
 	for i := range nodes {
 		name := nodeName(i)
-		settings, err := boot.SettingsByHand(dir, name, false, 0)
-		check(t, err)
+		options := daemon.Options{Dir: dir, Name: name, Slots: 4, CPUs: 4, Listen: "127.0.0.1:0", Keeper: 1 + uint64(i), KeeperProcess: child.Self()}
+		check(t, boot.ByHand(ctx, &options, boot.Request{}))
 		k := keeper.New(keeper.Config{
 			Name: name, Spool: spool.Dir(dir.Node(name).Spool()), Scratch: t.TempDir(), Starter: noProcesses{},
 			FakeTask: func(keeper.Task) keeper.TaskOutcome { return keeper.TaskOutcome{} },
@@ -144,9 +145,7 @@ func startFakedNodes(t testing.TB, nodes int) *client.Client {
 		near, far := net.Pipe()
 		link := transport.NewConn(far, &k.Mux, 0)
 		d, err := daemon.Start(daemon.Config{
-			Options: daemon.Options{
-				Dir: dir, Settings: settings, Name: name, Slots: 4, CPUs: 4, Listen: "127.0.0.1:0", Keeper: 1 + uint64(i), KeeperProcess: child.Self(),
-			},
+			Options: options,
 			Network: transport.TCP{}, Clock: keeper.BootClock, Link: transport.NewConn(near, nil, 0), Orphaned: func() {}, Log: log,
 		})
 		check(t, err)
