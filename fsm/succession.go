@@ -2,8 +2,10 @@ package fsm
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 
+	"github.com/muster-hpc/muster/internal/tasklist"
 	"github.com/muster-hpc/muster/proc"
 )
 
@@ -20,7 +22,7 @@ func (s *State) succeed(heir *Job) {
 		return
 	}
 	slices.Reverse(earlier)
-	t := indexByContent(heir)
+	t := s.indexTwins(heir, earlier)
 	for _, id := range earlier {
 		job := s.edit(id)
 		for i := range job.Farm.Hands {
@@ -57,7 +59,7 @@ func (s *State) successor(job *Job) (latest proc.JobID) {
 // named by its first and chained in order.
 type twins struct {
 	heir    *Job
-	classes map[[16]byte]proc.Rank
+	classes map[[16]byte]proc.Rank // nil if all the farms have the same tasks, each then a class of its own
 	// By task.
 	class, next []proc.Rank
 	// By class: where its open tasks begin, and how many of its tasks are inherited.
@@ -65,23 +67,41 @@ type twins struct {
 	inherited []uint32
 }
 
-func indexByContent(heir *Job) *twins {
-	command, _ := heir.Spec.Command() // checked at submission
+func (s *State) indexTwins(heir *Job, earlier []proc.JobID) *twins {
 	n := heir.Size()
-	t := &twins{heir, make(map[[16]byte]proc.Rank, n), make([]proc.Rank, n), make([]proc.Rank, n), make([]proc.Rank, n), make([]uint32, n)}
-	for task, values := range heir.Spec.Farm.Tasks.All() {
-		digest := command.Digest(task, values)
-		class, ok := t.classes[digest]
-		if !ok {
-			class = proc.Rank(task)
-			t.classes[digest] = class
+	t := &twins{heir, nil, make([]proc.Rank, n), make([]proc.Rank, n), make([]proc.Rank, n), make([]uint32, n)}
+	for task := range t.class {
+		t.class[task], t.cursor[task] = proc.Rank(task), gone
+	}
+	// Hashing millions of tasks holds up the log for seconds, and most farms are resubmitted as they were.
+	if slices.ContainsFunc(earlier, func(id proc.JobID) bool { return !sameTasks(s.edit(id).Spec, heir.Spec) }) {
+		command, _ := heir.Spec.Command() // checked at submission
+		t.classes = make(map[[16]byte]proc.Rank, n)
+		for task, values := range heir.Spec.Farm.Tasks.All() {
+			digest := command.Digest(task, values)
+			if class, ok := t.classes[digest]; ok {
+				t.class[task] = class
+			} else {
+				t.classes[digest] = proc.Rank(task)
+			}
 		}
-		t.class[task], t.cursor[task] = class, gone
 	}
 	for task, class := range slices.Backward(t.class) {
 		t.next[task], t.cursor[class] = t.cursor[class], proc.Rank(task)
 	}
 	return t
+}
+
+func sameTasks(a, b *Spec) bool {
+	return slices.Equal(a.Apps[0].Argv, b.Apps[0].Argv) && a.Farm.Output == b.Farm.Output && reflect.DeepEqual(&a.Farm.Tasks, &b.Farm.Tasks)
+}
+
+func (t *twins) classOf(command *tasklist.Command, task int, values []string) (proc.Rank, bool) {
+	if t.classes == nil {
+		return proc.Rank(task), true
+	}
+	class, ok := t.classes[command.Digest(task, values)]
+	return class, ok
 }
 
 // claim is an earlier farm's task that has a class in the heir.
@@ -125,7 +145,7 @@ func (t *twins) inherit(job *Job) bool {
 	var claims []claim
 	for task, values := range job.Spec.Farm.Tasks.All() {
 		if r := job.Farm.Latest(proc.Rank(task)); r.Final && r.Effort.Ending == Succeeded {
-			switch class, ok := t.classes[command.Digest(task, values)]; {
+			switch class, ok := t.classOf(command, task, values); {
 			case !ok:
 				known = false
 			case shared[class] > 0:
@@ -149,7 +169,7 @@ func (t *twins) adopt(job *Job) {
 	var claims []claim
 	for _, hand := range job.Farm.Hands {
 		for _, held := range hand.Held {
-			if class, ok := t.classes[command.Digest(int(held.Task), job.Spec.Farm.Tasks.Values(int(held.Task)))]; ok {
+			if class, ok := t.classOf(command, int(held.Task), job.Spec.Farm.Tasks.Values(int(held.Task))); ok {
 				claims = append(claims, claim{held.Task, class, held.Ticket})
 			}
 		}

@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"bytes"
 	"testing"
 
 	"github.com/muster-hpc/muster/internal/fault"
@@ -41,7 +42,28 @@ func TestEqualTasksKeepTheirPlaces(t *testing.T) {
 	s.want(".DAD.", s.tasks(second))
 	s.deal(second, 0, 2)
 	s.end(second, 0, success, 4)
-	s.want("ADADD", s.tasks(s.ok(farming("n", "x x x x x")).Job))
+	s.want("ADADD.", s.tasks(s.ok(farming("n", "x x x x x x")).Job))
+}
+
+func TestAnotherCommandOrOutputIsAnotherTask(t *testing.T) {
+	for _, change := range []func(*Spec){
+		func(spec *Spec) { spec.Apps[0].Argv = []string{"b.out"} },
+		func(spec *Spec) { spec.Farm.Output = "{}" },
+	} {
+		s := newScript(t, "a")
+		old := s.ok(farming("n", "x")).Job
+		s.deal(old, 0, 1)
+		s.end(old, 0, success, 0)
+		changed := farming("n", "x")
+		change(&changed.Spec)
+		s.want(".", s.tasks(s.ok(changed).Job))
+	}
+}
+
+func TestUnchangedFarmIsNotHashed(t *testing.T) {
+	s := newScript(t)
+	old, heir := s.ok(farming("n", "x y")).Job, s.ok(farming("n", "x y")).Job
+	s.want("true", must(Load(bytes.NewReader(saved(s.State)))).indexTwins(must(s.Job(heir)), []proc.JobID{old}).classes == nil)
 }
 
 func TestReplacedFarmIsRetriedOnlyOnceItsHeirsArePruned(t *testing.T) {

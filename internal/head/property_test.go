@@ -49,6 +49,9 @@ func (w *randomWorld) submitFarm(t *rapid.T) {
 	spec := farmOf(1)
 	farm := spec.Farm
 	farm.Tasks = must(tasklist.FromValues(rapid.SliceOfN(rapid.StringMatching("[a-f]"), 1, 40).Draw(t, "tasks")))
+	if rapid.Bool().Draw(t, "the usual tasks") {
+		farm.Tasks = must(tasklist.FromValues([]string{"a", "b", "a", "c", "d"}))
+	}
 	spec.Name, spec.After = pick(t, "name", "a", "a", "b", ""), pick(t, "after", append([]proc.JobID{0, 0, 0, 0}, ids(w.RunningJobs())...)...)
 	if spec.After >= fsm.FirstTaskRun {
 		spec.After = 0
