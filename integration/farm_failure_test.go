@@ -76,3 +76,14 @@ func TestTaskThatKillsNodesFailsInTheEnd(t *testing.T) {
 	equal(t, "nodes left", len(c.othersThan()), 3)
 	c.expectNoStrays()
 }
+
+func TestSignalReachesOneTask(t *testing.T) {
+	t.Parallel()
+	c := up(t, 1)
+	id := c.farm(shell("0-1", "trap 'echo {} heard; exit' USR1; echo >> ready; "+untilReleased)...)
+	c.await("both traps", func() bool { return c.read("ready") == "\n\n" })
+	c.run("signal", id+".1", "USR1")
+	c.awaitJob(id, "one task ended", func(j job) bool { return j.Done+j.Failed == 1 })
+	c.release()
+	equal(t, "stdout", c.try("attach", id).stdout, "1 heard\n")
+}
