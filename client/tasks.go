@@ -56,7 +56,7 @@ func (f *follower) copyTasks(ctx context.Context, p *api.Progress) (Job, error) 
 		return Job{}, err
 	}
 	if len(out.lost) > 0 {
-		err = fmt.Errorf("%w for %s of job %d: %v; `muster retry %d` runs such tasks again", ErrOutputLost, describeTasks(out.lost), f.id, out.cause, f.id)
+		err = fmt.Errorf("%w for %s of job %d: %w; `muster retry %d` runs such tasks again", ErrOutputLost, describeTasks(out.lost), f.id, out.cause, f.id)
 	}
 	return p.Job, err
 }

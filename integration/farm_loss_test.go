@@ -74,3 +74,14 @@ func TestFarmGoesOnAfterDownAndUp(t *testing.T) {
 	equal(t, "stdout", c.run("attach", id, "--keep-order"), seq(1, 12))
 	equal(t, "a finished task ran again", strings.Contains(c.run("why", id+".0"), "Attempt 1"), false)
 }
+
+func TestLostNodeUnderAParallelTaskSpendsNoRetry(t *testing.T) {
+	t.Parallel()
+	c := up(t, 4, shortTimeout)
+	id := c.farm(shell("0-1", "echo >> started; "+untilReleased+"; echo {}", "--ranks", "4")...)
+	c.await("every rank to start", func() bool { return len(lines(c.read("started"))) == 8 })
+	c.destroyNodes("node3")
+	c.release()
+	c.try("attach", id).expect(0).expectLines("0", "0", "0", "0", "1", "1", "1", "1")
+	c.expectNoStrays()
+}
