@@ -90,5 +90,10 @@ func TestFarmStartsItsOwnCluster(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
 	equal(t, "stdout", c.tryFarm("1-20", "echo {}", "--local", "3", "--keep-order").expect(0).stdout, seq(1, 20))
+	c.tryFarm("1", "false", "--local", "1").expect(1, "temporary")
 	c.expectNothingLeft()
+
+	c.tryFarm("1", "echo oops >&2; false", "--local", "1", "--dir", c.dir).expect(1, "muster logs 1.0", "muster up --dir "+c.dir)
+	c.run("up")
+	c.try("logs", "1.0").expect(0, "oops")
 }

@@ -51,7 +51,10 @@ func attach(ctx context.Context, s session, id proc.JobID, streams client.Stream
 		removeBar := showProgress(&streams)
 		job, err := c.Attach(ctx, id, streams)
 		removeBar()
-		ended <- concluded(ctx, c, id, job, err)
+		if err = concluded(ctx, c, id, job, err); job.Kind == "farm" && job.Failed > 0 && s.afterwards != "" {
+			note("%s", s.afterwards)
+		}
+		ended <- err
 	}()
 	relayed := make(chan os.Signal, 4)
 	signal.Notify(relayed, syscall.SIGUSR1, syscall.SIGUSR2)

@@ -55,6 +55,8 @@ type session struct {
 	restrict bool
 	// suspends is set if the cluster ends with this command and can be resumed.
 	suspends bool
+	// afterwards says what asking about the job will take, if the cluster ends with this command.
+	afterwards string
 }
 
 // submit sends a job to the running cluster, or to one that lasts as long as
@@ -114,6 +116,9 @@ func (f *submitFlags) withCluster(ctx context.Context, interrupts <-chan os.Sign
 	dir, err := clusterdir.Find(path)
 	if err != nil {
 		return err
+	}
+	if s.afterwards = "This cluster is temporary and ends now; with --dir, a farm is kept for those commands."; s.suspends {
+		s.afterwards = fmt.Sprintf("This cluster stops when its jobs end; `muster up --dir %s` brings it back for those commands.", dir)
 	}
 	return f.withOwnCluster(ctx, dir, request, interrupts, func(c *client.Client) error {
 		s.Client = c
