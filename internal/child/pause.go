@@ -11,6 +11,10 @@ import (
 func (s *Supervisor) Pause() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.lastSerial == 0 { // no job has ever started, so /proc need not be read
+		s.paused = true
+		return
+	}
 	// After an unfinished Resume, what is stopped may be our own doing.
 	if !s.paused && !s.redoPause {
 		s.userStopped = make(map[instance]struct{})
@@ -31,7 +35,8 @@ func (s *Supervisor) Pause() {
 func (s *Supervisor) Resume() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.paused {
+	if !s.paused || s.lastSerial == 0 {
+		s.paused = false
 		return
 	}
 	s.obeyLocked() // a Terminate that has returned takes effect before anything runs
