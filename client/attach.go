@@ -26,6 +26,8 @@ var ErrOutputLost = errors.New("output is missing")
 type Streams struct {
 	// Stdout and Stderr get whole lines, so that ranks do not mix. Nil discards.
 	Stdout, Stderr io.Writer
+	// Label, if set, returns what goes before each line of a rank of a parallel job.
+	Label func(name proc.Name, stderr bool) string
 	// Prompt also passes on an unfinished line once its rank falls silent.
 	Prompt bool
 	// Stdin goes to the rank that [RunSpec.Stdin] named.
@@ -159,7 +161,7 @@ func missing(copies []copied, outputs []fsm.Output) error {
 }
 
 func (f *follower) copyParts(ctx context.Context, ref keeper.PartRef, p *api.Progress) []copied {
-	printer := newPrinter(f.streams, p.Job.Total == 1)
+	printer := newPrinter(f.streams, f.id, p.Job.Total == 1)
 	outputs := p.Attempts[ref.Run.Attempt].Outputs
 	copies := make([]copied, len(outputs))
 	var reading sync.WaitGroup

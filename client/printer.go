@@ -27,6 +27,7 @@ type source struct {
 // printer merges the ranks' output, holding back each one's unfinished line.
 type printer struct {
 	streams Streams
+	job     proc.JobID
 	alone   bool // with one rank there is nothing to mix with
 
 	mu      sync.Mutex
@@ -34,8 +35,8 @@ type printer struct {
 	prompt  *time.Timer
 }
 
-func newPrinter(streams Streams, alone bool) *printer {
-	return &printer{streams: streams, alone: alone || streams.Rank != nil, partial: map[source][]byte{}}
+func newPrinter(streams Streams, job proc.JobID, alone bool) *printer {
+	return &printer{streams: streams, job: job, alone: streams.Label == nil && (alone || streams.Rank != nil), partial: map[source][]byte{}}
 }
 
 func (p *printer) print(decoder *spool.Decoder, data []byte) error {
@@ -62,7 +63,7 @@ func (p *printer) add(rank proc.Rank, stream spool.Stream, data []byte) error {
 		whole = len(data)
 	}
 	if whole > 0 {
-		if err := cmp.Or(p.write(stream, held), p.write(stream, data[:whole])); err != nil {
+		if err := p.write(from, held, data[:whole]); err != nil {
 			return err
 		}
 		held = nil
@@ -74,13 +75,30 @@ func (p *printer) add(rank proc.Rank, stream spool.Stream, data []byte) error {
 	return nil
 }
 
-func (p *printer) write(stream spool.Stream, data []byte) error {
-	w := [...]io.Writer{spool.Stdout: p.streams.Stdout, spool.Stderr: p.streams.Stderr}[stream]
-	if w == nil || len(data) == 0 {
+// write passes on lines, of which the first began with held.
+func (p *printer) write(from source, held, lines []byte) error {
+	w := [...]io.Writer{spool.Stdout: p.streams.Stdout, spool.Stderr: p.streams.Stderr}[from.stream]
+	if w == nil {
 		return nil
 	}
-	_, err := w.Write(data)
+	if p.streams.Label != nil {
+		held, lines = nil, labelled(append(held, lines...), p.streams.Label(proc.Name{Job: p.job, Rank: from.rank}, from.stream == spool.Stderr))
+	}
+	if len(held) > 0 {
+		if _, err := w.Write(held); err != nil {
+			return err
+		}
+	}
+	_, err := w.Write(lines)
 	return err
+}
+
+// labelled ends an unfinished line too, or the next label would not start one.
+func labelled(lines []byte, label string) (out []byte) {
+	for line := range bytes.Lines(lines) {
+		out = append(append(append(out, label...), bytes.TrimSuffix(line, []byte("\n"))...), '\n')
+	}
+	return out
 }
 
 // close writes the lines that were never finished, in order of rank.
@@ -89,7 +107,7 @@ func (p *printer) close() error {
 	defer p.mu.Unlock()
 	byRank := func(a, b source) int { return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.stream, b.stream)) }
 	for _, from := range slices.SortedFunc(maps.Keys(p.partial), byRank) {
-		if err := p.write(from.stream, p.partial[from]); err != nil {
+		if err := p.write(from, nil, p.partial[from]); err != nil {
 			return err
 		}
 		delete(p.partial, from)

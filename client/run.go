@@ -55,6 +55,8 @@ type RunSpec struct {
 	// MapBy is slot (the default), node, seq or ppr:N:node.
 	MapBy         string
 	Oversubscribe bool
+	// BindTo is none (the default), core, numa, package or hwthread.
+	BindTo string
 	// Restarts is how many times the job starts again after losing a node.
 	Restarts int
 	// Stdin is the rank that reads [Streams.Stdin]. With nil, all ranks read end of file.
@@ -79,7 +81,7 @@ func (o *JobOptions) spec() (spec fsm.Spec, err error) {
 func checkText(spec *fsm.Spec) error {
 	texts := slices.Concat(spec.Env, []string{spec.Name, spec.Dir})
 	for _, app := range spec.Apps {
-		texts = append(texts, app.Argv...)
+		texts = slices.Concat(texts, app.Argv, app.Env, []string{app.Dir})
 	}
 	size := 0
 	for _, text := range texts {
@@ -100,11 +102,19 @@ func (c *Client) fit(ctx context.Context, run *RunSpec) (spec fsm.Spec, ranks pr
 	if spec.Policy, err = place.ParsePolicy(run.MapBy); err != nil {
 		return spec, ranks, fault.Invalid.Errorf("%v", err)
 	}
+	if spec.Binding, err = place.ParseBinding(run.BindTo); err != nil {
+		return spec, ranks, fault.Invalid.Errorf("%v", err)
+	}
 	if run.Restarts < 0 {
 		return spec, ranks, fault.Invalid.Errorf("the number of restarts cannot be negative")
 	}
 	spec.Policy.Oversubscribe = spec.Policy.Oversubscribe || run.Oversubscribe
-	spec.Apps, spec.Restarts, spec.Stdin, spec.Parent = run.Apps, run.Restarts, run.Stdin, run.Parent
+	spec.Apps, spec.Restarts, spec.Stdin, spec.Parent = slices.Clone(run.Apps), run.Restarts, run.Stdin, run.Parent
+	for i, app := range spec.Apps {
+		if app.Dir != "" && !filepath.IsAbs(app.Dir) {
+			spec.Apps[i].Dir = filepath.Join(spec.Dir, app.Dir)
+		}
+	}
 	if err := checkText(&spec); err != nil {
 		return spec, ranks, err
 	}

@@ -45,6 +45,9 @@ type App struct {
 	Argv []string `codec:"argv"`
 	// Ranks may be 0 in a job of one program, for a rank in every slot.
 	Ranks int `codec:"n"`
+	// Dir, if set, replaces the job's. Env goes over the job's and the node's variables.
+	Dir string   `codec:"dir"`
+	Env []string `codec:"env"`
 }
 
 // Host is a node that a job is restricted to.
@@ -60,6 +63,7 @@ type Spec struct {
 	Dir      string        `codec:"dir"`
 	Env      []string      `codec:"env"`
 	Policy   place.Policy  `codec:"policy"`
+	Binding  place.Binding `codec:"binding"`
 	Hosts    []Host        `codec:"hosts"` // none for every node
 	Restarts int           `codec:"restarts"`
 	Timeout  time.Duration `codec:"timeout"` // of each attempt; 0 for none

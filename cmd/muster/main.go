@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,12 +16,26 @@ import (
 )
 
 func main() {
-	root := rootCommand()
-	root.SetArgs(shieldNegativeNumbers(os.Args[1:]))
+	args := os.Args[1:]
+	// Distributions add suffixes, as in mpiexec.muster.
+	calledAs, _, _ := strings.Cut(filepath.Base(os.Args[0]), ".")
+	mpiexec := (calledAs == "mpiexec" || calledAs == "mpirun") && !fromMuster(args)
+	if mpiexec {
+		args = append([]string{"run"}, args...)
+	}
+	root := rootCommand(mpiexec)
+	root.SetArgs(shieldNegativeNumbers(args))
 	os.Exit(report(root.Execute()))
 }
 
-func rootCommand() *cobra.Command {
+// fromMuster recognises the commands that Muster runs itself with, since a copy
+// or hard link named mpiexec has no other name to go by.
+func fromMuster(args []string) bool {
+	cmd, _, err := rootCommand(false).Find(args[:min(len(args), 1)])
+	return err == nil && (cmd.Hidden || cmd.Name() == "daemon" && (slices.Contains(args, "--invited") || slices.Contains(args, "--launch")))
+}
+
+func rootCommand(mpiexec bool) *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:           "muster",
@@ -37,7 +53,7 @@ func rootCommand() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("Jobs", farmCommand(), runCommand(), waitCommand(), attachCommand(), logsCommand(),
+	group("Jobs", farmCommand(), runCommand(mpiexec), waitCommand(), attachCommand(), logsCommand(),
 		signalCommand(), cancelCommand(), retryCommand(), pruneCommand())
 	group("Clusters", upCommand(), downCommand(), daemonCommand(), allocCommand(), nodeCommand(), clustersCommand())
 	group("Asking", statusCommand(), nodesCommand(), jobsCommand(), psCommand(), lookupCommand(), whyCommand(), kvCommand(), fenceCommand())

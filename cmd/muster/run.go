@@ -3,48 +3,59 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
 
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/mpiargs"
+	"github.com/muster-hpc/muster/internal/place"
 	"github.com/muster-hpc/muster/proc"
 )
 
 type runFlags struct {
 	submitFlags
-	spec     client.RunSpec
-	ranks    int
-	stdin    string
-	rankfile string
-	dry      bool
+	spec                   client.RunSpec
+	mpiexec                bool // the executable was called by that name
+	tagOutput, prependRank bool
+	stdin                  string
+	rankfile               string
+	dry                    bool
 }
 
-func runCommand() *cobra.Command {
-	var f runFlags
+func runCommand(mpiexec bool) *cobra.Command {
+	f := runFlags{mpiexec: mpiexec}
 	cmd := &cobra.Command{
 		Use: "run [flags] [--] CMD... [: -n N CMD...]", Short: "Run a parallel job", DisableFlagsInUseLine: true,
-		Long:    "Run a parallel job. With no cluster running, or with --local, start one and stop it when the job ends.",
+		Long: "Run a parallel job. With no cluster running, or with --local, start one and stop it when the job ends.\n\n" +
+			"It also takes these flags of mpirun and Hydra, with one dash or two, and refuses any other:\n" +
+			"  -np N   -N N   -ppn N   -H LIST   -hosts LIST   -f FILE   -machinefile FILE   -wdir DIR   -l\n" +
+			"  -x NAME[=VALUE]   -env NAME VALUE   -genv NAME VALUE   --mca NAME VALUE   --allow-run-as-root",
 		Example: "  muster run --local 3 -n 6 hostname\n  muster run -n 1 ./master : -n 7 ./worker",
-		Args:    cobra.ArbitraryArgs,
+		Args:    cobra.ArbitraryArgs, DisableFlagParsing: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := cmp.Or(f.complete(args, cmd.Flags().Changed("np")), f.useRankfile(cmd.Flags().Changed("map-by"))); err != nil {
+			if err := f.parse(cmd.Flags(), args); err != nil {
+				return err
+			}
+			if help, _ := cmd.Flags().GetBool("help"); help {
+				return cmd.Help()
+			}
+			if err := cmp.Or(f.complete(), f.useRankfile(cmd.Flags().Changed("map-by"))); err != nil {
 				return err
 			}
 			if f.dry {
 				return f.dryRun(cmd.Context())
 			}
-			if len(args) == 0 {
-				return arguments(1, 1)(cmd, args)
+			if len(f.spec.Apps[0].Argv) == 0 {
+				return arguments(1, 1)(cmd, nil)
 			}
 			streams := terminalStreams()
-			if f.spec.Stdin != nil {
+			if streams.Label = f.label(); f.spec.Stdin != nil {
 				streams.Stdin, streams.Replay = os.Stdin, f.spec.Restarts > 0
 			}
 			return f.submit(cmd.Context(), f.send, streams)
@@ -52,7 +63,10 @@ func runCommand() *cobra.Command {
 	}
 	f.register(cmd)
 	flags := cmd.Flags()
-	flags.IntVarP(&f.ranks, "np", "n", 0, "the number of ranks (default one in every slot)")
+	flags.IntP("np", "n", 0, "the number of ranks (default one in every slot)")
+	flags.StringVar(&f.spec.BindTo, "bind-to", "none", "confine each rank to a core, numa, package or hwthread")
+	flags.BoolVar(&f.tagOutput, "tag-output", false, "start each line with [JOB,RANK]<stdout>:, as Open MPI does")
+	flags.BoolVar(&f.prependRank, "prepend-rank", false, "start each line with [RANK], as Hydra does")
 	flags.StringVar(&f.spec.MapBy, "map-by", "slot", "slot, node, seq or ppr:N:node")
 	flags.BoolVar(&f.spec.Oversubscribe, "oversubscribe", false, "start at once, even with more ranks than free slots")
 	flags.IntVar(&f.spec.Restarts, "restarts", 0, "start again up to `N` times when a node is lost")
@@ -81,14 +95,40 @@ func (f *runFlags) send(ctx context.Context, s session) (_ proc.JobID, err error
 	return s.Submit(ctx, f.spec)
 }
 
-func (f *runFlags) complete(args []string, counted bool) (err error) {
-	if counted && f.ranks < 1 {
-		return fmt.Errorf("-n must be at least 1, not %d", f.ranks)
+func (f *runFlags) parse(flags *pflag.FlagSet, args []string) error {
+	line, err := mpiargs.Parser{
+		Native: func(name string) (known, takesValue bool) {
+			flag := flags.Lookup(name)
+			return flag != nil, flag != nil && flag.NoOptDefVal == ""
+		},
+		LookupEnv: os.LookupEnv, AnyColon: f.mpiexec,
+	}.Parse(args)
+	for _, program := range line.Programs {
+		f.spec.Apps = append(f.spec.Apps, client.App(program))
 	}
-	if f.spec.JobOptions, err = f.jobOptions(); err != nil {
+	if err != nil {
 		return err
 	}
-	if f.spec.Apps, err = splitApps(args, f.ranks); err != nil || f.stdin == "none" {
+	return flags.Parse(line.Flags)
+}
+
+func (f *runFlags) label() func(proc.Name, bool) string {
+	switch {
+	case f.tagOutput:
+		return func(name proc.Name, stderr bool) string {
+			return fmt.Sprintf("[%d,%d]<%s>:", name.Job, name.Rank, map[bool]string{false: "stdout", true: "stderr"}[stderr])
+		}
+	case f.prependRank:
+		return func(name proc.Name, _ bool) string { return fmt.Sprintf("[%d] ", name.Rank) }
+	}
+	return nil
+}
+
+func (f *runFlags) complete() (err error) {
+	if _, err := place.ParseBinding(f.spec.BindTo); err != nil { // before a cluster is started for it
+		return err
+	}
+	if f.spec.JobOptions, err = f.jobOptions(); err != nil || f.stdin == "none" {
 		return err
 	}
 	rank, err := strconv.ParseUint(f.stdin, 10, 32)
@@ -102,32 +142,6 @@ func (f *runFlags) complete(args []string, counted bool) (err error) {
 		f.spec.Stdin = new(proc.Rank(rank))
 	}
 	return nil
-}
-
-// splitApps cuts a command line at each ": -n N". Any other colon is an argument.
-func splitApps(args []string, ranks int) ([]client.App, error) {
-	apps := []client.App{{Ranks: ranks}}
-	for i := 0; i < len(args); i++ {
-		if args[i] != ":" || i+1 == len(args) || !slices.Contains([]string{"-n", "-np", "--np"}, args[i+1]) {
-			last := &apps[len(apps)-1]
-			last.Argv = append(last.Argv, args[i])
-			continue
-		}
-		if i += 2; i+1 >= len(args) {
-			return nil, errors.New("a colon and -n must be followed by a number of ranks and a command")
-		}
-		n, err := strconv.Atoi(args[i])
-		if err != nil || n < 1 {
-			return nil, fmt.Errorf("-n must be at least 1, not %q", args[i])
-		}
-		if apps = append(apps, client.App{Ranks: n}); args[i+1] == "--" {
-			i++
-		}
-	}
-	if len(apps) > 1 && ranks == 0 {
-		return nil, errors.New("with several programs, each needs its -n")
-	}
-	return apps, nil
 }
 
 // stdinUsable is false for what holds no input, and for a terminal that would

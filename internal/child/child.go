@@ -30,6 +30,8 @@ type Spec struct {
 	// Files become the child's descriptors 0, 1, and so on. They stay the
 	// caller's to close.
 	Files []uintptr
+	// CPUs, unless nil, are all that the process may run on.
+	CPUs []int
 }
 
 // Exit says how a process ended.

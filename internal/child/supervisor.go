@@ -154,6 +154,13 @@ func (s *Supervisor) forkLocked(p *process, path string, argv []string, spec Spe
 		_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(defaultTimerSlack), 0, 0, 0)
 		defer func() { _ = unix.Prctl(unix.PR_SET_TIMERSLACK, 0, 0, 0, 0) }()
 	}
+	if spec.CPUs != nil {
+		restore, err := confineThread(spec.CPUs)
+		if err != nil {
+			return err
+		}
+		defer restore()
+	}
 	catchLaterIgnores()
 	p.pid, err = syscall.ForkExec(path, argv, attr)
 	return err

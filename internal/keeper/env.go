@@ -73,3 +73,14 @@ func (c *Config) runVariables(run fsm.RunID, parent *fsm.Parent, size int, scrat
 	return append(c.jobVariables(parent.Job, size, scratch), "MUSTER_ATTEMPT="+strconv.Itoa(parent.Attempt),
 		"MUSTER_TASK="+strconv.Itoa(int(parent.Task)), "MUSTER_RUN="+strconv.Itoa(int(run.Job)))
 }
+
+// override returns env with the variables that a user set by name. The last
+// setting of each counts, and a process's place in its job cannot be set.
+func override(env, explicit []string) []string {
+	for _, variable := range explicit {
+		if name, _, _ := strings.Cut(variable, "="); userSettings.match(variable) || !launcherVariables.match(variable) {
+			env = append(slices.DeleteFunc(slices.Clone(env), func(old string) bool { return strings.HasPrefix(old, name+"=") }), variable)
+		}
+	}
+	return env
+}

@@ -14,6 +14,7 @@ import (
 	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/internal/notify"
 	"github.com/muster-hpc/muster/internal/spool"
+	"github.com/muster-hpc/muster/internal/topology"
 	"github.com/muster-hpc/muster/transport"
 )
 
@@ -31,7 +32,9 @@ type Config struct {
 	TaskRunner func(TaskRun) []string
 	// FakeTask, if set, stands in for tasks' processes, to measure all the rest.
 	FakeTask func(Task) TaskOutcome
-	Clock    Clock
+	// Binder shares out the CPUs among ranks that ask to be bound.
+	Binder *topology.Binder
+	Clock  Clock
 	// Solitude is how long the keeper goes without a lease before it leaves.
 	Solitude time.Duration
 	Log      *slog.Logger

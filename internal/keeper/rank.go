@@ -22,6 +22,7 @@ type rank struct {
 	part    *part
 	number  proc.Rank
 	process child.Process
+	unbind  func()
 	stdout  *capture
 	stderr  *capture
 	pmi     *os.File
@@ -41,7 +42,7 @@ func (r *rank) start(job pmi.Job, env []string) error {
 	stdout, stderr, socket := files.pipeFromChild(), files.pipeFromChild(), files.socket()
 	app, err := spec.AppOf(r.number), files.err
 	if err == nil {
-		r.process, err = spawn(p.stopping, p.lease, child.Spec{Argv: spec.Apps[app].Argv, Env: env, Dir: spec.Dir, Files: files.child})
+		err = r.spawn(&spec.Apps[app], env, files.child)
 	}
 	if err != nil {
 		files.closeOwnEnds()
@@ -64,6 +65,7 @@ func (r *rank) start(job pmi.Job, env []string) error {
 // await reports the rank's exit.
 func (r *rank) await() {
 	<-r.process.Exited()
+	r.unbind()
 	p, exit := r.part, r.process.Exit()
 	exited := &fsm.Exited{Rank: r.number, Code: uint8(exit.Code), Stopped: p.stopping.Err() != nil}
 	if exit.Signal != 0 {

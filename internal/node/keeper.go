@@ -18,6 +18,7 @@ import (
 	"github.com/muster-hpc/muster/internal/keeper"
 	"github.com/muster-hpc/muster/internal/notify"
 	"github.com/muster-hpc/muster/internal/spool"
+	"github.com/muster-hpc/muster/internal/topology"
 	"github.com/muster-hpc/muster/transport"
 )
 
@@ -82,7 +83,8 @@ func RunKeeper(ctx context.Context, options daemon.Options, started func(), log 
 	options.Keeper, options.KeeperProcess = rand.Uint64(), child.Self()
 	k := keeper.New(keeper.Config{
 		Name: options.Name, Cluster: secret.Cluster(), ClusterDir: string(options.Dir), Spool: spool.Dir(data.Spool()), Scratch: scratch,
-		Env: os.Environ(), GPUs: options.GPUs, TaskRunner: taskRunner, Starter: supervisor, Clock: keeper.BootClock, Solitude: solitude, Log: log,
+		Env: os.Environ(), GPUs: options.GPUs, TaskRunner: taskRunner, Starter: supervisor, Binder: topology.NewBinder(),
+		Clock: keeper.BootClock, Solitude: solitude, Log: log,
 	})
 	context.AfterFunc(ctx, k.Leave)
 	err = newMinder(k, supervisor, options, started, log).mind()

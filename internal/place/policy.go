@@ -31,7 +31,7 @@ func ParsePolicy(mapBy string) (Policy, error) {
 	var mapper string
 	mapper, p.Oversubscribe = strings.CutSuffix(strings.ToLower(mapBy), ":oversubscribe")
 	switch fields := strings.Split(mapper, ":"); {
-	case mapper == "" || mapper == "slot":
+	case mapper == "" || mapper == "slot" || mapper == "core": // which differ only within a node
 		p.By = BySlot
 	case mapper == "node":
 		p.By = ByNode

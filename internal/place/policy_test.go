@@ -24,7 +24,7 @@ func TestParsePolicy(t *testing.T) {
 
 func TestParsePolicyErrors(t *testing.T) {
 	for cause, texts := range map[string][]string{
-		"want slot, node, seq or ppr:N:node": {"core", "ppr", "ppr:2", "ppr:2:socket", "node:pe=2", "node:", "oversubscribe"},
+		"want slot, node, seq or ppr:N:node": {"socket", "ppr", "ppr:2", "ppr:2:socket", "node:pe=2", "node:", "oversubscribe"},
 		"ranks per node must be a number":    {"ppr:0:node", "ppr:-1:node", "ppr::node", "ppr:x:node", "ppr:99999999:node"},
 	} {
 		for _, text := range texts {

@@ -1,0 +1,80 @@
+package integration
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+func TestMpirunFlags(t *testing.T) {
+	t.Parallel()
+	c := up(t, 3)
+	check(t, os.Mkdir(c.path("sub"), 0o700))
+	c.write("hosts", "node2\r\nnode0\r\n")
+	const where = "echo $MUSTER_RANK $MUSTER_NODE"
+	for _, test := range []struct {
+		flags, script string
+		want          []string
+	}{
+		{"-np 3 -N 1 --allow-run-as-root", where, []string{"0 node0", "1 node1", "2 node2"}},
+		{"-H node1:1,node2 -np 3", where, []string{"0 node1", "1 node2", "2 node2"}},
+		{"-f hosts -ppn 3 -n 4", where, []string{"0 node2", "1 node2", "2 node2", "3 node0"}},
+		{"-machinefile hosts -map-by node -n 2", where, []string{"0 node2", "1 node0"}},
+		{"-n 1 -x A=1 -genv B 2 -env C=3 -x A=4 --mca btl self", "echo $A$B$C $OMPI_MCA_btl", []string{"423 self"}},
+		{"-n 1 -x CUDA_VISIBLE_DEVICES=7 -x PMI_RANK=9", "echo $CUDA_VISIBLE_DEVICES $PMI_RANK", []string{"7 0"}},
+		{"-n 1 -wdir sub", "pwd -P", []string{c.path("sub")}},
+		{"-n 2 -l", "echo a; printf b", []string{"[0] a", "[0] b", "[1] a", "[1] b"}},
+	} {
+		c.try(slices.Concat([]string{"run"}, strings.Fields(test.flags), []string{"sh", "-c", test.script})...).expect(0).expectLines(test.want...)
+	}
+	c.try("run", "--tag-output", "-n", "1", "sh", "-c", "echo out; echo err >&2").expect(0, "[9,0]<stderr>:err").expectLines("[9,0]<stdout>:out")
+	c.try("run", "--report-bindings", "true").expect(125, "--report-bindings is not implemented")
+	c.try("run", "--bind-to", "l3cache", "true").expect(125, "l3cache is not implemented")
+	c.try("run", "-wdir", "missing", "true").expect(125, "missing")
+}
+
+func TestCalledAsMpiexec(t *testing.T) {
+	t.Parallel()
+	needMPI(t, "mpicheck")
+	c := newCluster(t)
+	check(t, os.Symlink(executable("muster"), c.path("mpirun")))
+	check(t, os.Link(executable("muster"), c.path("mpiexec")))
+	for _, name := range []string{"mpirun", "mpiexec"} { // each starts a cluster of its own
+		c.program(c.path(name), "--oversubscribe", "-np", "2", "mpicheck", ":", "mpicheck").start().wait().expect(0).expectLines("ok size=3 nodes=1")
+	}
+}
+
+const printCPUs = "sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status"
+
+func TestBindingKeepsJobsApartAndWithinTheNodesCPUs(t *testing.T) {
+	t.Parallel()
+	var allowed unix.CPUSet
+	check(t, unix.SchedGetaffinity(0, &allowed))
+	c := up(t, 1, "--slots", "4")
+	unbound := c.run("run", "-n", "1", "sh", "-c", printCPUs)
+	if allowed.Count() > 1 {
+		first := c.start("run", "-n", "1", "--bind-to", "hwthread", "sh", "-c", printCPUs+"; "+untilReleased).awaitOutput("\n", 1)
+		second := c.run("run", "-n", "1", "--bind-to", "hwthread", "sh", "-c", printCPUs)
+		if taken := first.stdout.String(); second == taken || second == unbound || taken == unbound {
+			t.Errorf("two jobs were bound to %q and %q, of %q", taken, second, unbound)
+		}
+		c.release()
+		first.wait().expect(0)
+		equal(t, "an unbound job after those", c.run("run", "-n", "1", "sh", "-c", printCPUs), unbound)
+	}
+	c.run("down")
+
+	last := 1023
+	for !allowed.IsSet(last) {
+		last--
+	}
+	needTool(t, "taskset", "util-linux")
+	c.program("taskset", "-c", fmt.Sprint(last), executable("muster"), "up").start().wait().expect(0)
+	for _, level := range []string{"core", "numa", "package"} {
+		c.try("run", "-n", "2", "--bind-to", level, "sh", "-c", printCPUs).expect(0).expectLines(fmt.Sprint(last), fmt.Sprint(last))
+	}
+}

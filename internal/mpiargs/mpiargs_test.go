@@ -1,0 +1,65 @@
+package mpiargs
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func parse(line string, anyColon bool) string {
+	parsed, err := Parser{
+		Native: func(name string) (bool, bool) {
+			takesValue, known := map[string]bool{"host": true, "map-by": true, "oversubscribe": false, "timeout": true}[name]
+			return known, takesValue
+		},
+		LookupEnv: func(name string) (string, bool) { return "mine", name == "SET" },
+		AnyColon:  anyColon,
+	}.Parse(strings.Fields(line))
+	if err != nil {
+		return err.Error()
+	}
+	return fmt.Sprint(parsed.Flags, parsed.Programs)
+}
+
+func TestParse(t *testing.T) {
+	for line, want := range map[string]string{
+		"-np 4 a -n 5":                            "[] [{[a -n 5] 4  []}]",
+		"-n4 --np=2 -- -a":                        "[] [{[-a] 2  []}]",
+		"-H a,b -N 2 -oversubscribe a":            "[--host=a,b --map-by=ppr:2:node --oversubscribe] [{[a] 0  []}]",
+		"-f h -ppn 2 -l a":                        "[--hostfile=h --oversubscribe --map-by=ppr:2:node --oversubscribe --prepend-rank] [{[a] 0  []}]",
+		"-map-by node --timeout=3 a":              "[--map-by=node --timeout=3] [{[a] 0  []}]",
+		"--oversubscribe=false a":                 "[--oversubscribe=false] [{[a] 0  []}]",
+		"--allow-run-as-root --mca btl self a":    "[] [{[a] 0  [OMPI_MCA_btl=self]}]",
+		"-x SET -x UNSET -x B=c=d a":              "[] [{[a] 0  [SET=mine B=c=d]}]",
+		"-env A 1 -n 1 a : -genv B=2 -n 2 b":      "[] [{[a] 1  [B=2 A=1]} {[b] 2  [B=2]}]",
+		"-x A=1 -n 1 a : -env B 2 -wdir d -n 2 b": "[] [{[a] 1  [A=1]} {[b] 2 d [A=1 B=2]}]",
+		"cut -d : -f 1 file":                      "[] [{[cut -d : -f 1 file] 0  []}]",
+		"tr : x":                                  "[] [{[tr : x] 0  []}]",
+		"--report-bindings a":                     "the flag --report-bindings is not implemented; see `muster run --help`",
+		"-nolocal a":                              "the flag -nolocal is not implemented; see `muster run --help`",
+		"-n 1 a : -host h -n 1 b":                 "the flag -host is not implemented for one program alone; put it before the first",
+		"a : -n 1 b":                              "with several programs, each needs its -n",
+		"-n 1 a : -n 1":                           "each side of a colon needs a command",
+		"-n 0 a":                                  `-n must be at least 1, not "0"`,
+		"--mca btl":                               "the flag --mca needs a value",
+		"-l=1 a":                                  "the flag -l takes no value",
+		"-genv A":                                 "-genv needs a name and a value",
+		"-x =1 a":                                 "-x needs the name of a variable",
+	} {
+		if got := parse(line, false); got != want {
+			t.Errorf("%s\n got %s\nwant %s", line, got, want)
+		}
+	}
+}
+
+func TestMpiexecSplitsAtAnyColon(t *testing.T) {
+	if got, want := parse("a : -n 3 b : c", true), "[] [{[a] 1  []} {[b] 3  []} {[c] 1  []}]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestLauncherParametersAreRefused(t *testing.T) {
+	if got := parse("--mca plm_rsh_agent rsh a", false); !strings.HasPrefix(got, "--mca plm_rsh_agent is not implemented") {
+		t.Error(got)
+	}
+}

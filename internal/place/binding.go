@@ -1,0 +1,35 @@
+package place
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Binding is the part of a node that each rank is confined to.
+type Binding uint8
+
+// These numbers are stored, and must never change.
+const (
+	Unbound Binding = iota
+	ToCore
+	ToNUMA
+	ToPackage
+	ToThread
+)
+
+var bindingNames = []string{"none", "core", "numa", "package", "hwthread"}
+
+func (b Binding) String() string { return bindingNames[min(int(b), len(bindingNames)-1)] }
+
+// ParseBinding reads the argument of --bind-to, in any letter case. A socket is a package.
+func ParseBinding(text string) (Binding, error) {
+	name := strings.TrimSuffix(strings.ToLower(text), ":overload-allowed") // which it always is
+	if name == "socket" {
+		return ToPackage, nil
+	}
+	if i := slices.Index(bindingNames, name); i >= 0 || name == "" {
+		return Binding(max(i, 0)), nil
+	}
+	return Unbound, fmt.Errorf("--bind-to %s is not implemented; use %s", text, strings.Join(bindingNames, ", "))
+}
