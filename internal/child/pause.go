@@ -11,7 +11,7 @@ import (
 func (s *Supervisor) Pause() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.lastSerial == 0 { // no job has ever started, so /proc need not be read
+	if s.unusedLocked() {
 		s.paused = true
 		return
 	}
@@ -35,7 +35,7 @@ func (s *Supervisor) Pause() {
 func (s *Supervisor) Resume() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.paused || s.lastSerial == 0 {
+	if !s.paused || s.unusedLocked() {
 		s.paused = false
 		return
 	}
@@ -43,6 +43,10 @@ func (s *Supervisor) Resume() {
 	s.paused = false
 	s.applyPauseLocked()
 }
+
+// unusedLocked reports that no job has started, so that /proc need not be read.
+// The serial number alone would not do, as it wraps.
+func (s *Supervisor) unusedLocked() bool { return s.lastSerial == 0 && len(s.jobs) == 0 }
 
 // applyPauseLocked makes the processes match s.paused, and arranges to try again
 // if it may have missed some.

@@ -90,6 +90,20 @@ func byPriority(farms []*dealer) (classes [][]*dealer) {
 	return classes
 }
 
+// deferParallelTasks holds back farms whose tasks are parallel jobs while a
+// higher priority has tasks waiting, as those jobs would otherwise jump the queue.
+func deferParallelTasks(classes [][]*dealer) {
+	outranked := false
+	for _, class := range classes {
+		for _, d := range class {
+			if outranked && d.spec.Ranks > 0 {
+				clear(d.ceilings)
+			}
+		}
+		outranked = outranked || slices.ContainsFunc(class, func(d *dealer) bool { return d.left() > 0 && len(d.ceilings) > 0 })
+	}
+}
+
 // deal shares the nodes among farms of one priority.
 func (b *board) deal(farms []*dealer) (ops []fsm.Op) {
 	for _, d := range farms {

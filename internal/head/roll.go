@@ -87,10 +87,9 @@ func (r *roll) inDoubt(state *fsm.State) map[proc.Vpid]bool {
 func (r *roll) watch() {
 	ctx := r.office.Context()
 	for last := time.Now(); notify.Pause(ctx, rollTick, nil); last = time.Now() {
-		stalled := time.Since(last) - rollTick
 		vanished := r.vanished()
 		var verdicts []fsm.Op
-		r.store.View(func(state *fsm.State) { verdicts = r.judge(state, stalled, vanished) })
+		r.store.View(func(state *fsm.State) { verdicts = r.judge(state, time.Since(last)-rollTick, vanished) })
 		if _, err := r.store.ProposeAll(ctx, verdicts); err != nil {
 			continue
 		}
@@ -105,7 +104,7 @@ func (r *roll) watch() {
 }
 
 // judge returns the changes of state that are due. Time for which the head
-// itself was stalled is not held against the nodes.
+// itself was stalled, frozen or applying a long entry, is not held against the nodes.
 func (r *roll) judge(state *fsm.State, stalled time.Duration, vanished map[proc.MemberID]bool) (verdicts []fsm.Op) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -60,6 +60,7 @@ func plan(state *fsm.State, now time.Time, doubted map[proc.Vpid]bool, paces *pa
 		}
 	}
 	classes := byPriority(farms)
+	deferParallelTasks(classes)
 	for ; len(classes) > 0 && classes[0][0].spec.Priority > 0; classes = classes[1:] {
 		ops = append(ops, b.deal(classes[0])...)
 	}

@@ -51,8 +51,10 @@ func (s *socket) Read(p []byte) (n int, err error) {
 }
 
 func (s *socket) Write(p []byte) (written int, err error) {
-	for n := 0; written < len(p) && err == nil; written += n {
+	for written < len(p) && err == nil {
+		var n int
 		n, err = transfer(s.conn.Write, syscall.SYS_SENDTO, p[written:], unix.MSG_NOSIGNAL)
+		written += n
 	}
 	return written, err
 }
