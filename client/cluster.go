@@ -7,6 +7,7 @@ import (
 	"github.com/muster-hpc/muster/fsm"
 	"github.com/muster-hpc/muster/internal/api"
 	"github.com/muster-hpc/muster/internal/connect"
+	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/proc"
 	"github.com/muster-hpc/muster/transport"
 )
@@ -22,6 +23,10 @@ type (
 	Job = api.Job
 	// Process is an entry of a job's process map.
 	Process = api.Process
+	// Event is a line of the cluster's history.
+	Event = api.Event
+	// Filter narrows a list to some States, or to one Node.
+	Filter = api.Filter
 )
 
 // Status describes the cluster.
@@ -62,8 +67,11 @@ func (c *Client) Job(ctx context.Context, id proc.JobID) (Job, error) {
 }
 
 // Jobs yields every job, oldest first.
-func (c *Client) Jobs(ctx context.Context) iter.Seq2[Job, error] {
-	return paged(ctx, c, api.Jobs, api.JobQuery{}, func(q *api.JobQuery, last Job) { q.From = last.ID + 1 })
+func (c *Client) Jobs(ctx context.Context) iter.Seq2[Job, error] { return c.JobsWhere(ctx, Filter{}) }
+
+// JobsWhere is Jobs for those that pass a filter. A farm is on a node only while it runs.
+func (c *Client) JobsWhere(ctx context.Context, filter Filter) iter.Seq2[Job, error] {
+	return paged(ctx, c, api.Jobs, api.JobQuery{Filter: filter}, func(q *api.JobQuery, page api.Page[Job]) { q.From = proc.JobID(page.Next) })
 }
 
 // Lookup says where a process is and how it is doing.
@@ -73,19 +81,46 @@ func (c *Client) Lookup(ctx context.Context, name proc.Name) (Process, error) {
 
 // Processes yields a job's processes, in order of rank.
 func (c *Client) Processes(ctx context.Context, id proc.JobID) iter.Seq2[Process, error] {
-	return paged(ctx, c, api.Processes, api.ProcessQuery{From: proc.Name{Job: id}},
-		func(q *api.ProcessQuery, last Process) { q.From.Rank = last.Rank + 1 })
+	return c.ProcessesWhere(ctx, id, Filter{})
+}
+
+// ProcessesWhere is Processes for those that pass a filter.
+func (c *Client) ProcessesWhere(ctx context.Context, id proc.JobID, filter Filter) iter.Seq2[Process, error] {
+	return paged(ctx, c, api.Processes, api.ProcessQuery{From: proc.Name{Job: id}, Filter: filter},
+		func(q *api.ProcessQuery, page api.Page[Process]) { q.From.Rank = proc.Rank(page.Next) })
+}
+
+// Events yields the events after an id, of the last ten thousand. With follow it
+// goes on, across failovers, until ctx ends. A gap in the ids shows what was no longer kept.
+func (c *Client) Events(ctx context.Context, after uint64, follow bool) iter.Seq2[Event, error] {
+	return pages(ctx, c, api.Events, api.EventQuery{From: after + 1}, func(q *api.EventQuery, page api.Page[Event]) bool {
+		q.From, q.Wait = page.Next, follow
+		return page.More || follow
+	})
 }
 
 func only[T any](page api.Page[T], err error) (item T, _ error) {
 	if err != nil {
 		return item, err
 	}
+	if len(page.Items) == 0 { // a task's own job is in no list
+		return item, fault.NotFound.Errorf("not found")
+	}
 	return page.Items[0], nil
 }
 
 // paged yields a list that comes a page at a time; after an error it ends.
-func paged[Query, T any](ctx context.Context, c *Client, method transport.Method[Query, api.Page[T]], first Query, advance func(*Query, T)) iter.Seq2[T, error] {
+func paged[Query, T any](ctx context.Context, c *Client, method transport.Method[Query, api.Page[T]], first Query, advance func(*Query, api.Page[T])) iter.Seq2[T, error] {
+	return pages(ctx, c, method, first, func(q *Query, page api.Page[T]) bool {
+		if page.More {
+			advance(q, page)
+		}
+		return page.More
+	})
+}
+
+// pages is paged for a list whose end is for next to say.
+func pages[Query, T any](ctx context.Context, c *Client, method transport.Method[Query, api.Page[T]], first Query, next func(*Query, api.Page[T]) bool) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		for query := first; ; {
 			page, err := connect.Call(ctx, c.session, method, query)
@@ -99,10 +134,9 @@ func paged[Query, T any](ctx context.Context, c *Client, method transport.Method
 					return
 				}
 			}
-			if !page.More {
+			if !next(&query, page) {
 				return
 			}
-			advance(&query, page.Items[len(page.Items)-1])
 		}
 	}
 }

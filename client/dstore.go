@@ -110,7 +110,7 @@ func (c *Client) Get(ctx context.Context, key string, opts ...Option) (Entry, er
 func (c *Client) List(ctx context.Context, prefix string, opts ...Option) iter.Seq2[Entry, error] {
 	o := collect(opts)
 	items := paged(ctx, c, api.List, api.KeyQuery{Scope: o.scope, Key: prefix, Stale: o.stale},
-		func(q *api.KeyQuery, last fsm.Item) { q.From = last.Key + "\x00" })
+		func(q *api.KeyQuery, page api.Page[fsm.Item]) { q.From = page.Items[len(page.Items)-1].Key + "\x00" })
 	return func(yield func(Entry, error) bool) {
 		items(func(item fsm.Item, err error) bool { return yield(entryOf(item), err) })
 	}

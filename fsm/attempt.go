@@ -92,6 +92,8 @@ func (s *State) resolveDoubts(job *Job, hand *Hand, blameNode bool) {
 	hand.Doubtful, hand.Rounds = nil, 0
 	if blameNode && !job.Farm.IsAside(hand.Node) {
 		job.Farm.SetAside = append(job.Farm.SetAside, Aside{Node: hand.Node, Excused: len(doubtful)})
+		name := s.Node(hand.Node).Name
+		s.record(RequeueEvent, name, job.ID, "job %d sets %s aside, and runs the %d tasks that failed there again", job.ID, name, len(doubtful))
 	}
 	for _, record := range doubtful {
 		if job.Farm.IsAside(hand.Node) {

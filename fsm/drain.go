@@ -27,6 +27,7 @@ func (op *Drain) apply(s *State) Result {
 		return refuse(fault.Invalid, "no node has vpid %d", op.Node)
 	}
 	node.Drain = op.Drainage
+	s.record(NodeEvent, node.Name, 0, "%s %s", node.Name, [...]string{Undrained: "takes work again", Draining: "is draining", Evicting: "is draining by force"}[op.Drainage])
 	s.Reshuffled++
 	s.touch()
 	for _, id := range s.jobs.running.Keys() {

@@ -19,6 +19,7 @@ func (*Reincarnate) apply(s *State) Result {
 	}
 	s.Head, s.Voters, s.Standbys = "", nil, nil
 	s.LastHand += handGap
+	s.record(ClusterEvent, "", 0, "the cluster resumed from its checkpoint")
 	s.Reshuffled++
 	s.touch()
 	return Result{}

@@ -197,6 +197,9 @@ func (s *State) hearTasks(node *Node, job *Job, news *TaskNews) {
 func (s *State) dropHand(job *Job, node proc.Vpid, ending Ending) {
 	hand := job.Farm.Hand(node)
 	s.resolveDoubts(job, hand, false)
+	if name := s.Node(node).Name; len(hand.Held) > 0 {
+		s.record(RequeueEvent, name, job.ID, "the tasks of job %d that %s held go back in the queue: %d", job.ID, name, len(hand.Held))
+	}
 	for _, held := range hand.Held {
 		s.attemptEnded(job, hand, held, Effort{Ending: ending, PID: held.PID, Started: held.Started})
 	}

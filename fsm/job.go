@@ -33,9 +33,10 @@ const (
 	Cancelled
 )
 
-func (s JobState) String() string {
-	return [...]string{"pending", "running", "done", "failed", "cancelled"}[s]
-}
+// JobStates names the states.
+var JobStates = []string{"pending", "running", "done", "failed", "cancelled"}
+
+func (s JobState) String() string { return JobStates[s] }
 
 // Ended reports whether the state is final.
 func (s JobState) Ended() bool { return s >= Done }
@@ -133,6 +134,9 @@ type Job struct {
 	// Earlier holds the attempts that were cut short and started again.
 	Earlier []Attempt `codec:"earlier"`
 
+	// Recorded is the last phase that an event told of.
+	Recorded *Phase `codec:"recorded"`
+
 	generation uint64
 }
 
@@ -162,6 +166,7 @@ type jobTable struct {
 	pending, running btree.Set[proc.JobID]
 	last             proc.JobID
 	generation       uint64
+	filed            []*Job // during the current operation
 }
 
 func (t *jobTable) fork() jobTable {
@@ -173,6 +178,7 @@ func (t *jobTable) fork() jobTable {
 func (t *jobTable) file(job *Job) {
 	job.generation = t.generation
 	t.byID.Set(job.ID, job)
+	t.filed = append(t.filed, job)
 	t.pending.Delete(job.ID)
 	t.running.Delete(job.ID)
 	switch job.State {

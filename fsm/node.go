@@ -160,6 +160,10 @@ func (op *Join) apply(s *State) Result {
 		node.Member != op.Info.Member && node.Keeper != op.Info.Keeper && node.Member != op.Succeeds {
 		return refuse(fault.Conflict, "another daemon is named %s, at %s, and has not been declared lost", node.Name, node.Addr)
 	}
+	what := "joined"
+	if node != nil && node.State.Present() && node.Keeper == op.Info.Keeper {
+		what = "has a new daemon"
+	}
 	if node == nil {
 		if node = s.claim(op.Vpid); node == nil {
 			return refuse(fault.Invalid, "a cluster holds at most %d nodes", MaxNodes)
@@ -180,6 +184,7 @@ func (op *Join) apply(s *State) Result {
 		s.Launched, s.Expected = s.Time, op.Expected
 	}
 	node.Launch = s.Launch
+	s.record(NodeEvent, node.Name, 0, "%s %s", node.Name, what)
 	s.Reshuffled++
 	s.touch()
 	return Result{Node: node.Vpid}
@@ -276,6 +281,7 @@ func (op *Mark) apply(s *State) Result {
 		return refuse(fault.Conflict, "the verdict is from an earlier head")
 	}
 	node.State = op.State
+	s.record(NodeEvent, node.Name, 0, "%s %s", node.Name, [...]string{Up: "is up again", Suspect: "is suspect", Lost: "was lost", Left: "left"}[op.State])
 	s.Reshuffled++
 	s.touch()
 	switch op.State {

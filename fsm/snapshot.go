@@ -24,6 +24,7 @@ type section struct {
 	Sessions map[uint64]*session `codec:"sessions,omitempty"`
 	Staged   *stagedChunk        `codec:"staged,omitempty"`
 	Segments []Segment           `codec:"segments,omitempty"`
+	Events   []Event             `codec:"events,omitempty"`
 	Last     bool                `codec:"last,omitempty"`
 }
 
@@ -87,7 +88,7 @@ func (s *State) sections(yield func(section) bool) {
 	for _, chunk := range slices.Concat(s.staged.uploads.Values()...) {
 		emit(section{Staged: &chunk})
 	}
-	emit(section{Segments: s.segments.Values(), Last: true})
+	emit(section{Segments: s.segments.Values(), Events: s.events, Last: true})
 }
 
 // Load reads a snapshot. It fails rather than return part of one.
@@ -106,6 +107,7 @@ func Load(r io.Reader) (*State, error) {
 			return nil, fmt.Errorf("snapshot: %w", newerFormat(sec.Front.Format))
 		}
 		if s.absorb(sec); sec.Last {
+			s.events, s.jobs.filed = sec.Events, nil
 			return s, nil
 		}
 	}

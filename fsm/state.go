@@ -28,6 +28,7 @@ type State struct {
 	dstore   dstore
 	sessions sessionTable
 	staged   stagingArea
+	events   []Event
 	segments btree.Map[SegmentID, Segment]
 }
 
@@ -54,6 +55,7 @@ type Header struct {
 	Expected int   `codec:"expected"`
 	Stopping bool  `codec:"stopping"`
 
+	LastEvent   uint64     `codec:"lastevent"`
 	LastHand    HandID     `codec:"lasthand"`
 	LastTaskRun proc.JobID `codec:"lasttaskrun"`
 	// Reshuffled counts the changes after which output may need copying or deleting.
@@ -112,6 +114,7 @@ func (s *State) execute(command *Command) Result {
 	if err := wire.Unmarshal(body, op); err != nil {
 		return refuse(fault.Invalid, "malformed command")
 	}
+	defer s.recordJobs()
 	return op.apply(s)
 }
 
@@ -127,6 +130,7 @@ func (s *State) Fork() *State {
 		dstore:   s.dstore.fork(),
 		sessions: s.sessions.fork(),
 		staged:   s.staged.fork(),
+		events:   s.events,
 		segments: *s.segments.Copy(),
 	}
 }
@@ -143,6 +147,7 @@ func (op *Lead) apply(s *State) Result {
 		if len(s.Voters) == 0 {
 			s.Voters = []proc.MemberID{op.Head}
 		}
+		s.recordElection()
 		s.touch()
 	}
 	return Result{}
@@ -155,7 +160,10 @@ type SetVoters struct {
 }
 
 func (op *SetVoters) apply(s *State) Result {
-	s.Voters, s.Standbys = op.Voters, op.Standbys
+	before := s.Voters
+	if s.Voters, s.Standbys = op.Voters, op.Standbys; !slices.Equal(before, s.Voters) {
+		s.recordVoters()
+	}
 	s.touch()
 	return Result{}
 }
@@ -166,6 +174,7 @@ type Shutdown struct{}
 
 func (*Shutdown) apply(s *State) Result {
 	s.Stopping = true
+	s.record(ClusterEvent, "", 0, "the cluster is stopping")
 	s.touch()
 	for _, id := range s.jobs.running.Keys() {
 		if job, err := s.Job(id); err == nil && job.Farm == nil {

@@ -90,13 +90,17 @@ func (o *Office) hold() {
 
 // append commits commands as one entry.
 func (o *Office) append(commands []fsm.Command) ([]fsm.Result, error) {
-	data := wire.Marshal(&fsm.Entry{Format: fsm.Format, Time: time.Now().UnixNano(), Commands: commands})
+	began := time.Now()
+	data := wire.Marshal(&fsm.Entry{Format: fsm.Format, Time: began.UnixNano(), Commands: commands})
 	future, err := await(o.ctx, func() raft.ApplyFuture { return o.raft.Apply(data, 0) })
 	if errors.Is(err, raft.ErrNotLeader) {
 		return nil, fault.NotHead
 	}
 	if err == nil {
 		if results, _ := future.Response().([]fsm.Result); len(results) == len(commands) {
+			if committed := o.store.config.Committed; committed != nil {
+				committed(time.Since(began))
+			}
 			return results, nil
 		}
 	}

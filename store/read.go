@@ -36,8 +36,12 @@ func (s *Store) Sync(ctx context.Context) error {
 	}); err != nil {
 		return errNoQuorum
 	}
+	s.behind.Store(index - min(index, s.Index()))
 	return s.CatchUp(ctx, index)
 }
+
+// Behind returns by how many entries the last Sync found the local state short of the head's.
+func (s *Store) Behind() uint64 { return s.behind.Load() }
 
 // CatchUp waits for an entry that is known to be committed.
 func (s *Store) CatchUp(ctx context.Context, index uint64) error {

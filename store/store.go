@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/muster-hpc/muster/fsm"
 	"github.com/muster-hpc/muster/internal/notify"
@@ -27,6 +28,8 @@ type Config struct {
 	Seed string
 	// LogOpened is called once the log exists, before it can record a vote.
 	LogOpened func() error
+	// Committed, if set, is told how long each entry that this daemon led took.
+	Committed func(time.Duration)
 	// Peers lists some other daemons, for when the state names none that answers.
 	Peers func() []proc.MemberID
 	// Lead runs for each term in which this daemon is head.
@@ -50,6 +53,7 @@ type Store struct {
 	writes   batcher[[]fsm.Command, []fsm.Result]
 	reads    batcher[struct{}, uint64]
 
+	behind      atomic.Uint64
 	lagging     notify.Signal // a reader finds the feed behind the head
 	headContact atomic.Int64  // when news from the head was last fresh; see uptime
 }

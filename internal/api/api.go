@@ -16,6 +16,8 @@ const (
 	GetStatus transport.Method[transport.None, Status]      = "status"
 	Nodes     transport.Method[transport.None, []Node]      = "nodes"
 	Jobs      transport.Method[JobQuery, Page[Job]]         = "jobs"
+	Events    transport.Method[EventQuery, Page[Event]]     = "events"
+	GetMap    transport.Method[proc.JobID, JobMap]          = "map"
 	Processes transport.Method[ProcessQuery, Page[Process]] = "procs"
 
 	Get   transport.Method[KeyQuery, fsm.Item]       = "get"
@@ -55,18 +57,44 @@ type Committed struct {
 type Page[T any] struct {
 	Items []T
 	More  bool
+	// Next is the job, rank or event that the next page is from. With a filter,
+	// a page that is empty may have more after it.
+	Next uint64
 }
 
 // JobQuery asks for the jobs from one on, or with Only for that one.
 type JobQuery struct {
 	From proc.JobID
 	Only bool
+	Filter
 }
 
 // ProcessQuery asks for a job's processes from one on, or with Only for that one.
 type ProcessQuery struct {
 	From proc.Name
 	Only bool
+	Filter
+}
+
+// Filter narrows a list of jobs or processes. What is left empty does not.
+type Filter struct {
+	States []string
+	Node   string // that it runs on, or ran on last
+	Limit  int    // of the rows in a page
+}
+
+// EventQuery asks for the events that are kept from one on, and with Wait waits a while for one.
+type EventQuery struct {
+	From  uint64
+	Limit int
+	Wait  bool
+}
+
+// JobMap is all that it takes to look up a job's ranks.
+type JobMap struct {
+	Attempt int
+	Map     proc.Map
+	Nodes   []Node
 }
 
 // KeyQuery asks for a key, or for those with a prefix from one on.

@@ -1,9 +1,11 @@
 package api
 
 import (
+	"context"
 	"time"
 
 	"github.com/muster-hpc/muster/proc"
+	"github.com/muster-hpc/muster/transport"
 )
 
 // Status describes the cluster as one daemon sees it.
@@ -15,13 +17,19 @@ type Status struct {
 	Index  uint64   `json:"index"`
 	Voters []string `json:"voters"`
 	// Tolerates is how many more voters may be lost at once.
-	Tolerates  int    `json:"tolerates"`
-	Nodes      int    `json:"nodes"`
-	NodesUp    int    `json:"nodes_up"`
-	Slots      int    `json:"slots"`
-	Pending    int    `json:"jobs_pending"`
-	Running    int    `json:"jobs_running"`
-	Launch     uint64 `json:"launch"`
+	Tolerates int    `json:"tolerates"`
+	Nodes     int    `json:"nodes"`
+	NodesUp   int    `json:"nodes_up"`
+	Slots     int    `json:"slots"`
+	Pending   int    `json:"jobs_pending"`
+	Running   int    `json:"jobs_running"`
+	Launch    uint64 `json:"launch"`
+	// Behind is how many log entries the daemon lacked when it last asked the
+	// head, and Contact how many seconds ago its copy was known to be current.
+	Behind  uint64  `json:"behind"`
+	Contact float64 `json:"contact_seconds"`
+	// Events is the id of the latest event.
+	Events     uint64 `json:"last_event"`
 	HasLog     bool   `json:"has_log"` // the daemon that answered has a Raft log
 	AnsweredBy string `json:"answered_by"`
 	// Stale is set when no head confirmed the answer.
@@ -44,7 +52,10 @@ type Node struct {
 	Arch     string  `json:"arch"`
 	URI      string  `json:"uri"`
 	Addr     string  `json:"addr"`
-	// HTTP is the URL of the daemon's HTTP interface, or empty if it has none.
+	// Ranks and Tasks count what is running on it.
+	Ranks int `json:"ranks"`
+	Tasks int `json:"tasks"`
+	// HTTP is the URL of the daemon's HTTP interface.
 	HTTP      string `json:"http"`
 	PID       int    `json:"pid"`
 	KeeperPID int    `json:"keeper_pid"`
@@ -117,4 +128,33 @@ type Process struct {
 	PeakMemory int64    `json:"peak_memory,omitempty"` // resident bytes
 
 	Stale bool `json:"stale"`
+}
+
+// Event is a line of the cluster's history.
+type Event struct {
+	ID   uint64     `json:"id"` // from 1, without gaps
+	Time Instant    `json:"time"`
+	Kind string     `json:"kind"` // election, voters, node, job, requeue or cluster
+	Node string     `json:"node,omitempty"`
+	Job  proc.JobID `json:"job,omitempty"`
+	// Message is for people, and its wording may change.
+	Message string `json:"message"`
+}
+
+// UnmarshalText reads RFC 3339.
+func (i *Instant) UnmarshalText(text []byte) error {
+	var t time.Time
+	err := t.UnmarshalText(text)
+	*i = Instant(t.UnixNano())
+	return err
+}
+
+// Queries is the questions that show no environment, output or stored value.
+// A daemon answers them itself, and a client through any daemon.
+type Queries struct {
+	Status    func(context.Context, transport.None) (Status, error)
+	Nodes     func(context.Context, transport.None) ([]Node, error)
+	Jobs      func(context.Context, JobQuery) (Page[Job], error)
+	Processes func(context.Context, ProcessQuery) (Page[Process], error)
+	Events    func(context.Context, EventQuery) (Page[Event], error)
 }

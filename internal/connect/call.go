@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api"
 	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/internal/notify"
 	"github.com/muster-hpc/muster/transport"
@@ -53,4 +54,13 @@ func call[Request, Reply any](ctx context.Context, s *Session, method transport.
 			backoff.Pause(ctx, nil)
 		}
 	}
+}
+
+// Queries returns the read-only questions, asked through this session.
+func (s *Session) Queries() api.Queries {
+	return api.Queries{Status: bind(s, api.GetStatus), Nodes: bind(s, api.Nodes), Jobs: bind(s, api.Jobs), Processes: bind(s, api.Processes), Events: bind(s, api.Events)}
+}
+
+func bind[Request, Reply any](s *Session, method transport.Method[Request, Reply]) func(context.Context, Request) (Reply, error) {
+	return func(ctx context.Context, request Request) (Reply, error) { return Call(ctx, s, method, request) }
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/muster-hpc/muster/fsm"
 	"github.com/muster-hpc/muster/internal/api"
@@ -23,11 +24,21 @@ func (q queries) register(mux *transport.Mux) {
 	api.Nodes.Handle(mux, q.nodes)
 	api.Jobs.Handle(mux, q.jobs)
 	api.Processes.Handle(mux, q.processes)
+	api.Events.Handle(mux, q.events)
+	api.GetMap.Handle(mux, q.jobMap)
+}
+
+func (q queries) all() api.Queries {
+	return api.Queries{Status: q.status, Nodes: q.nodes, Jobs: q.jobs, Processes: q.processes, Events: q.events}
 }
 
 func (q queries) status(ctx context.Context, _ transport.None) (api.Status, error) {
 	status := api.Status{Cluster: q.cluster, AnsweredBy: q.name, Voters: []string{}, HasLog: q.store.HasLog(), Stale: q.syncOrStale(ctx)}
+	if status.Behind = q.store.Behind(); status.Stale {
+		status.Contact = q.store.SinceContact().Round(time.Millisecond).Seconds()
+	}
 	q.store.View(func(state *fsm.State) {
+		status.Events = state.LastEvent
 		status.Term, status.Index, status.Launch = state.Term, state.Index, state.Launch
 		status.Pending, status.Running = state.Unfinished()
 		healthy := 0
@@ -57,12 +68,28 @@ func (q queries) status(ctx context.Context, _ transport.None) (api.Status, erro
 
 func (q queries) nodes(ctx context.Context, _ transport.None) ([]api.Node, error) {
 	stale := q.syncOrStale(ctx)
-	return view(q.reader, func(state *fsm.State) (nodes []api.Node, _ error) {
-		for node := range state.Nodes() {
-			nodes = append(nodes, describeNode(state, node, stale))
+	return view(q.reader, func(state *fsm.State) ([]api.Node, error) { return describeNodes(state, stale), nil })
+}
+
+func describeNodes(state *fsm.State, stale bool) (nodes []api.Node) {
+	ranks, tasks := map[proc.Vpid]int{}, map[proc.Vpid]int{}
+	for job := range state.RunningJobs() {
+		for _, part := range job.Run.Parts {
+			if part.State == fsm.PartRunning {
+				ranks[part.Node] += part.Ranks
+			}
 		}
-		return nodes, nil
-	})
+		for i := 0; job.Farm != nil && job.Spec.Farm.Ranks == 0 && i < len(job.Farm.Hands); i++ {
+			hand := &job.Farm.Hands[i]
+			tasks[hand.Node] += min(hand.Width, len(hand.Held))
+		}
+	}
+	for node := range state.Nodes() {
+		described := describeNode(state, node, stale)
+		described.Ranks, described.Tasks = ranks[node.Vpid], tasks[node.Vpid]
+		nodes = append(nodes, described)
+	}
+	return nodes
 }
 
 func describeNode(state *fsm.State, node *fsm.Node, stale bool) api.Node {
@@ -85,31 +112,9 @@ func describeNode(state *fsm.State, node *fsm.Node, stale bool) api.Node {
 	return api.Node{
 		Memory: node.Memory, GPUs: append([]string{}, node.GPUs...), Deadline: api.Instant(node.Deadline),
 		Name: node.Name, Aliases: append([]string{}, node.Aliases...), Vpid: node.Vpid, State: condition, Role: role,
-		Slots: node.Slots, CPUs: node.CPUs, Arch: node.Arch, URI: uri.String(), Addr: node.Addr,
+		Slots: node.Slots, CPUs: node.CPUs, Arch: node.Arch, URI: uri.String(), Addr: node.Addr, HTTP: "https://" + node.Addr,
 		PID: node.PID, KeeperPID: node.KeeperPID, DataDir: node.DataDir, Stale: stale,
 	}
-}
-
-func (q queries) jobs(ctx context.Context, query api.JobQuery) (api.Page[api.Job], error) {
-	stale := q.syncOrStale(ctx)
-	return view(q.reader, func(state *fsm.State) (page api.Page[api.Job], err error) {
-		if _, err := state.Job(query.From); query.Only && err != nil {
-			return page, noteStale(err, stale)
-		}
-		size := 0
-		for job := range state.Jobs(query.From) {
-			if page.More = len(page.Items) == pageRows || size > pageBytes; page.More {
-				break
-			}
-			if page.Items = append(page.Items, describeJob(job, stale)); query.Only {
-				break
-			}
-			for _, arg := range job.Spec.Apps[0].Argv {
-				size += len(arg)
-			}
-		}
-		return page, nil
-	})
 }
 
 func describeJob(job *fsm.Job, stale bool) api.Job {
@@ -127,32 +132,6 @@ func describeJob(job *fsm.Job, stale bool) api.Job {
 		described.ExitCode = new(job.Outcome.Status)
 	}
 	return described
-}
-
-func (q queries) processes(ctx context.Context, query api.ProcessQuery) (api.Page[api.Process], error) {
-	stale := q.syncOrStale(ctx)
-	return view(q.reader, func(state *fsm.State) (page api.Page[api.Process], err error) {
-		job, err := state.Job(query.From.Job)
-		rows := pageRows
-		if err == nil && query.Only {
-			rows, err = 1, job.CheckRank(query.From.Rank)
-		}
-		if err != nil {
-			return page, noteStale(err, stale)
-		}
-		end := min(int(query.From.Rank)+rows, job.Size())
-		process := state.Processes(job)
-		rank := query.From.Rank
-		for size := 0; int(rank) < end && size < pageBytes; rank++ {
-			described := q.describeProcess(job, rank, process(rank), stale)
-			page.Items = append(page.Items, described)
-			for _, value := range described.Input {
-				size += len(value)
-			}
-		}
-		page.More = !query.Only && int(rank) < job.Size()
-		return page, nil
-	})
 }
 
 func (q queries) describeProcess(job *fsm.Job, rank proc.Rank, p fsm.Process, stale bool) api.Process {
