@@ -55,6 +55,7 @@ func (s *State) nameOf(member proc.MemberID) string {
 }
 
 func (s *State) recordElection() {
+	s.Elections++
 	name := s.nameOf(s.Head)
 	s.record(ElectionEvent, name, 0, "%s is head for term %d", cmp.Or(name, "the founder"), s.Term)
 }

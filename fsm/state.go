@@ -55,6 +55,7 @@ type Header struct {
 	Expected int   `codec:"expected"`
 	Stopping bool  `codec:"stopping"`
 
+	Elections   uint64     `codec:"elections"`
 	LastEvent   uint64     `codec:"lastevent"`
 	LastHand    HandID     `codec:"lasthand"`
 	LastTaskRun proc.JobID `codec:"lasttaskrun"`

@@ -41,6 +41,7 @@ type Endpoint struct {
 	packets net.PacketConn
 	local   net.Listener
 	index   func() uint64
+	webTLS  func() (*tls.Config, error) // nil unless HTTPS is served
 	ctx     context.Context
 	stop    context.CancelFunc
 
@@ -99,10 +100,12 @@ func (e *Endpoint) handler(channel Channel) func(net.Conn) {
 // Serve starts accepting connections. index supplies Welcome.Index.
 func (e *Endpoint) Serve(index func() uint64) {
 	e.index = index
-	go e.accept(e.local, func(conn net.Conn) (net.Conn, error) { return conn, checkOwner(conn) })
-	go e.accept(e.streams, func(conn net.Conn) (net.Conn, error) {
-		config, err := e.tls()
-		return secured{tls.Server(conn, config)}, err
+	go e.accept(e.streams, e.secure)
+	go e.accept(e.local, func(conn net.Conn) error {
+		if err := checkOwner(conn); err != nil {
+			return err
+		}
+		return e.admit(conn)
 	})
 }
 
@@ -119,7 +122,7 @@ func (e *Endpoint) adopt(conn *Conn) {
 	context.AfterFunc(conn.ctx, func() { forget() })
 }
 
-func (e *Endpoint) accept(listener net.Listener, authenticate func(net.Conn) (net.Conn, error)) {
+func (e *Endpoint) accept(listener net.Listener, serve func(net.Conn) error) {
 	for {
 		raw, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -131,11 +134,7 @@ func (e *Endpoint) accept(listener net.Listener, authenticate func(net.Conn) (ne
 			continue
 		}
 		go func() {
-			conn, err := authenticate(raw)
-			if err == nil {
-				err = e.admit(conn)
-			}
-			if err != nil {
+			if err := serve(raw); err != nil {
 				// Only at debug level, or a stranger could fill the disk.
 				e.config.Log.Debug("connection refused", "from", raw.RemoteAddr(), "error", err)
 				_ = raw.Close()

@@ -106,7 +106,7 @@ func TestHandshake(t *testing.T) {
 			if err == nil {
 				defer conn.Close()
 			}
-			if c.refusal == "" && (err != nil || welcome != Welcome{Member: "a", Boot: e.boot, Index: 7}) {
+			if c.refusal == "" && (err != nil || welcome != Welcome{Member: "a", Epoch: 2, Boot: e.boot, Index: 7}) {
 				t.Errorf("got %+v, %v", welcome, err)
 			}
 			if c.refusal != "" && (err == nil || !strings.Contains(err.Error(), c.refusal)) {

@@ -28,6 +28,7 @@ const (
 	Raft
 	Gossip
 	Snapshot
+	web // never asked for in a handshake; see Endpoint.Web
 )
 
 // ErrWrongMember means that another member answers at the dialled address.

@@ -75,7 +75,7 @@ func (s Secret) tlsConfig() (*tls.Config, error) {
 		MinVersion:                  tls.VersionTLS13,
 		Certificates:                []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: private}},
 		CurvePreferences:            []tls.CurveID{tls.X25519},
-		NextProtos:                  []string{"muster"},
+		NextProtos:                  []string{ownProtocol},
 		ClientAuth:                  tls.RequireAnyClientCert,
 		InsecureSkipVerify:          true, // VerifyConnection pins the key instead
 		SessionTicketsDisabled:      true,

@@ -6,38 +6,14 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/fsm"
 	"github.com/muster-hpc/muster/proc"
 )
-
-func statusCommand() *cobra.Command {
-	return clientCommand(&cobra.Command{
-		Use: "status", Short: "Show the head, the voters and how many more losses are survivable",
-		Example: "  muster status --via node2",
-	}, func(ctx context.Context, in invocation) error {
-		status, err := in.Status(ctx)
-		if err != nil {
-			return err
-		}
-		if in.json {
-			return printJSON(status)
-		}
-		tolerates := fmt.Sprintf("the loss of %d more", status.Tolerates)
-		if status.Tolerates == 0 {
-			tolerates = "no loss"
-		}
-		_, err = fmt.Printf("head     %s\nvoters   %s (tolerates %s)\nnodes    %d of %d up, with %d slots\njobs     %d running, %d pending\nlog      term %d, entry %d on %s\n",
-			cmp.Or(status.Head, "none"), strings.Join(status.Voters, ", "), tolerates, status.NodesUp, status.Nodes, status.Slots,
-			status.Running, status.Pending, status.Term, status.Index, status.AnsweredBy)
-		if status.Stale {
-			noteStale()
-		}
-		return err
-	})
-}
 
 func nodesCommand() *cobra.Command {
 	nodes := table[client.Node]{
@@ -51,37 +27,82 @@ func nodesCommand() *cobra.Command {
 		func(ctx context.Context, in invocation) error { return nodes.print(all(in.Nodes(ctx)), in.json) })
 }
 
+var jobTable = table[client.Job]{
+	header: "ID\tNAME\tKIND\tSTATE\tTOTAL\tPENDING\tRUNNING\tDONE\tFAILED\tEXIT\tCOMMAND",
+	row: func(j client.Job) []string {
+		return []string{
+			number(j.ID), j.Name, j.Kind, j.State, number(j.Total), number(j.Pending), number(j.Running), number(j.Done), number(j.Failed),
+			optional(j.ExitCode), fmt.Sprintf("%.120s", strings.Join(j.Command, " ")),
+		}
+	},
+	stale: func(j client.Job) bool { return j.Stale },
+}
+
+func registerFilter(cmd *cobra.Command) *client.Filter {
+	var filter client.Filter
+	cmd.Flags().StringSliceVar(&filter.States, "state", nil, "only those in these `states`: "+strings.Join(fsm.JobStates, ", "))
+	cmd.Flags().StringVar(&filter.Node, "node", "", "only those on this `node`")
+	return &filter
+}
+
 func jobsCommand() *cobra.Command {
-	jobs := table[client.Job]{
-		header: "ID\tNAME\tKIND\tSTATE\tTOTAL\tPENDING\tRUNNING\tDONE\tFAILED\tEXIT\tCOMMAND",
-		row: func(j client.Job) []string {
-			return []string{
-				number(j.ID), j.Name, j.Kind, j.State, number(j.Total), number(j.Pending), number(j.Running), number(j.Done), number(j.Failed),
-				optional(j.ExitCode), fmt.Sprintf("%.60s", strings.Join(j.Command, " ")),
-			}
-		},
-		stale: func(j client.Job) bool { return j.Stale },
+	cmd := &cobra.Command{Use: "jobs", Short: "List the jobs", Example: "  muster jobs --state running,pending"}
+	filter := registerFilter(cmd)
+	return clientCommand(cmd, func(ctx context.Context, in invocation) error {
+		return jobTable.print(in.JobsWhere(ctx, *filter), in.json)
+	})
+}
+
+var taskTable = table[client.Process]{
+	header: "TASK\tSTATE\tNODE\tPID\tATTEMPTS\tEXIT\tTIME\tPEAK_MIB\tINPUT",
+	row: func(p client.Process) []string {
+		took := ""
+		if p.Started != 0 {
+			took = time.Duration(cmp.Or(int64(p.Ended), time.Now().UnixNano()) - int64(p.Started)).Round(time.Millisecond).String()
+		}
+		return []string{
+			proc.Name{Job: p.Job, Rank: p.Rank}.String(), p.State, p.Node, known(p.PID), number(p.Attempts), optional(p.ExitCode),
+			took, known(int(p.PeakMemory >> 20)), fmt.Sprintf("%.120s", strings.Join(p.Input, ",")),
+		}
+	},
+	stale: func(p client.Process) bool { return p.Stale },
+}
+
+// known shows a number for which 0 stands for none.
+func known(n int) string {
+	if n == 0 {
+		return ""
 	}
-	return clientCommand(&cobra.Command{Use: "jobs", Short: "List the jobs", Example: "  muster jobs"},
-		func(ctx context.Context, in invocation) error { return jobs.print(in.Jobs(ctx), in.json) })
+	return number(n)
+}
+
+// ranksOrTasks shows a farm's processes as tasks, once the first row tells that they are.
+var ranksOrTasks = table[client.Process]{
+	header: processTable.header,
+	instead: func(p client.Process) table[client.Process] {
+		if p.Input != nil {
+			return taskTable
+		}
+		return processTable
+	},
 }
 
 var processTable = table[client.Process]{
-	header: "PROC\tSTATE\tNODE\tDAEMON\tARCH\tLOCAL_RANK\tNODE_RANK\tAPP\tLOCAL\tPID\tATTEMPT\tEXIT",
+	header: "PROC\tSTATE\tNODE\tPID\tEXIT\tATTEMPT\tLOCAL_RANK\tNODE_RANK\tAPP\tDAEMON\tLOCAL\tARCH",
 	row: func(p client.Process) []string {
 		return []string{
-			proc.Name{Job: p.Job, Rank: p.Rank}.String(), p.State, p.Node, optional(p.Daemon), p.Arch, number(p.LocalRank), number(p.NodeRank),
-			number(p.App), strconv.FormatBool(p.IsLocal), number(p.PID), number(p.Attempt), optional(p.ExitCode),
+			proc.Name{Job: p.Job, Rank: p.Rank}.String(), p.State, p.Node, known(p.PID), optional(p.ExitCode), number(p.Attempt),
+			number(p.LocalRank), number(p.NodeRank), number(p.App), optional(p.Daemon), strconv.FormatBool(p.IsLocal), p.Arch,
 		}
 	},
 	stale: func(p client.Process) bool { return p.Stale },
 }
 
 func psCommand() *cobra.Command {
-	return jobCommand(&cobra.Command{
-		Use: "ps JOB", Short: "List a job's processes", Example: "  muster ps 1",
-	}, func(ctx context.Context, in invocation, id proc.JobID) error {
-		return processTable.print(in.Processes(ctx, id), in.json)
+	cmd := &cobra.Command{Use: "ps JOB", Short: "List a job's ranks or tasks", Example: "  muster ps 1 --state failed"}
+	filter := registerFilter(cmd)
+	return jobCommand(cmd, func(ctx context.Context, in invocation, id proc.JobID) error {
+		return ranksOrTasks.print(in.ProcessesWhere(ctx, id, *filter), in.json)
 	})
 }
 

@@ -20,7 +20,8 @@ import (
 
 func kvCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "kv", Short: "Read and write the key-value store", Args: cobra.NoArgs,
+		Use: "kv", Short: "Read and write the key-value store", Example: "  muster kv put step 12\n  muster kv get step",
+		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			return errors.New("usage: muster kv put|get|del|ls|watch; see `muster kv --help`")
 		},

@@ -24,6 +24,9 @@ func main() {
 		args = append([]string{"run"}, args...)
 	}
 	root := rootCommand(mpiexec)
+	if len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) {
+		addCompletions(root)
+	}
 	root.SetArgs(shieldNegativeNumbers(args))
 	os.Exit(report(root.Execute()))
 }
@@ -56,8 +59,10 @@ func rootCommand(mpiexec bool) *cobra.Command {
 	group("Jobs", farmCommand(), runCommand(mpiexec), waitCommand(), attachCommand(), logsCommand(),
 		signalCommand(), cancelCommand(), retryCommand(), pruneCommand())
 	group("Clusters", upCommand(), downCommand(), daemonCommand(), allocCommand(), nodeCommand(), clustersCommand())
-	group("Asking", statusCommand(), nodesCommand(), jobsCommand(), psCommand(), lookupCommand(), whyCommand(), kvCommand(), fenceCommand())
+	group("Asking", statusCommand(), nodesCommand(), jobsCommand(), psCommand(), lookupCommand(), whyCommand(), eventsCommand(),
+		kvCommand(), fenceCommand())
 	root.AddCommand(daemonProcessCommand(), runTaskCommand(), fingerprintCommand())
+	root.AddCommand(versionCommand())
 	return root
 }
 

@@ -17,7 +17,8 @@ import (
 
 func nodeCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "node", Short: "Add, drain, resume or remove nodes while jobs run", Args: cobra.NoArgs,
+		Use: "node", Short: "Add, drain, resume or remove nodes while jobs run", Example: "  muster node drain n3 --wait",
+		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			return errors.New("usage: muster node add|drain|resume|remove NODE; see `muster node --help`")
 		},

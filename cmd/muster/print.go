@@ -31,15 +31,28 @@ type table[T any] struct {
 	header string // tab-separated
 	row    func(T) []string
 	stale  func(T) bool
+	// instead, if set, picks the table to use by the first item.
+	instead func(T) table[T]
 }
 
 // print writes items as they come, as a table or a JSON array.
 func (t table[T]) print(items iter.Seq2[T, error], asJSON bool) error {
-	out := bufio.NewWriterSize(os.Stdout, 64<<10)
-	columns := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	return t.write(os.Stdout, items, asJSON)
+}
+
+func (t table[T]) write(w io.Writer, items iter.Seq2[T, error], asJSON bool) error {
+	out := bufio.NewWriterSize(w, 64<<10)
+	var lines io.Writer = out
+	if t.header != "" { // sentences and keys are not cut
+		lines = onScreen(out)
+	}
+	columns := tabwriter.NewWriter(lines, 0, 0, 2, ' ', 0)
 	encoder := newEncoder(out)
 	n, stale := 0, false
 	for item, err := range items {
+		if t.instead != nil {
+			t = t.instead(item)
+		}
 		switch {
 		case err != nil:
 			return cmp.Or(columns.Flush(), out.Flush(), err)

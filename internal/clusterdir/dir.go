@@ -3,6 +3,7 @@
 package clusterdir
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -170,9 +171,24 @@ func (d Dir) SeedPath(settings Settings) string {
 	return d.Path(settings.Seed)
 }
 
-// SaveSecret stores the cluster's secret.
+// SaveSecret stores the cluster's secret, and what is derived from it.
 func (d Dir) SaveSecret(secret transport.Secret) error {
-	return writeFile(d.Path("secret"), []byte(secret.Reveal()+"\n"), durable)
+	return cmp.Or(d.SaveWebCredentials(secret), writeFile(d.Path("secret"), []byte(secret.Reveal()+"\n"), durable))
+}
+
+// SaveWebCredentials writes what a client of the HTTP interface needs, unless it is there.
+func (d Dir) SaveWebCredentials(secret transport.Secret) error {
+	token := []byte(secret.ReadToken())
+	if info, err := os.Stat(d.Path("ca.pem")); err == nil && info.Size() > 0 {
+		if saved, _ := os.ReadFile(d.Path("read-token")); bytes.Equal(saved, token) {
+			return nil
+		}
+	}
+	authority, err := secret.Authority()
+	if err != nil {
+		return err
+	}
+	return cmp.Or(writeFile(d.Path("ca.pem"), authority, volatile), writeFile(d.Path("read-token"), token, volatile))
 }
 
 // Lock makes the directory if need be, and takes the right to start its cluster.

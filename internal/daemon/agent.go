@@ -37,6 +37,7 @@ type agent struct {
 	endpoint *transport.Endpoint
 	info     fsm.NodeInfo
 	custody  *custody
+	metrics  *metrics
 
 	joined   chan struct{} // closed once id is set and the state shows it
 	id       fsm.KeeperID
@@ -47,8 +48,8 @@ type agent struct {
 	stopping   atomic.Bool // the whole cluster is, so this node is not leaving it
 }
 
-func newAgent(config *Config, custody *custody, info fsm.NodeInfo) *agent {
-	return &agent{config: config, store: custody.store, endpoint: custody.endpoint, custody: custody, info: info, joined: make(chan struct{}), leased: make(chan struct{}, 1)}
+func newAgent(config *Config, custody *custody, metrics *metrics, info fsm.NodeInfo) *agent {
+	return &agent{config: config, store: custody.store, endpoint: custody.endpoint, custody: custody, metrics: metrics, info: info, joined: make(chan struct{}), leased: make(chan struct{}, 1)}
 }
 
 // awaitJoined returns the node's identity in the state.
@@ -197,6 +198,7 @@ func (a *agent) commit(ctx context.Context, collected keeper.Collected) error {
 	if notify.Pause(ctx, goodbyeTime, a.joined); !a.hasJoined() {
 		return context.DeadlineExceeded
 	}
+	a.metrics.reported(collected.News)
 	if err := a.custody.secure(ctx, collected.News); err != nil {
 		return err
 	}

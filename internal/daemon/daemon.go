@@ -3,10 +3,12 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"os"
 	"sync"
 	"time"
@@ -67,6 +69,7 @@ type Daemon struct {
 	store    *store.Store
 	agent    *agent
 	scribe   *scribe
+	http     *http.Server
 }
 
 // Start opens the node's port and store, and publishes its contact.
@@ -90,34 +93,37 @@ func Start(config Config) (*Daemon, error) {
 		return nil, err
 	}
 	duties := &head.Head{Log: config.Log, Vanished: func() map[proc.MemberID]bool { return d.gossip.Vanished() }}
+	metrics := newMetrics()
 	d.store = store.New(store.Config{
 		Endpoint: d.endpoint, Dir: logDir, Founder: member == config.Settings.Founder,
 		Seed: config.Dir.SeedPath(config.Settings), LogOpened: func() error { return data.NoteLog(config.Settings.Epoch) },
-		Peers: book.peers, Log: config.Log,
+		Committed: func(took time.Duration) { metrics.commit.Observe(took.Seconds()) },
+		Peers:     book.peers, Log: config.Log,
 		Lead: func(office *store.Office) {
 			duties.Lead(office)
 			d.scribe.serve(office)
 		},
 	})
 	d.scribe = &scribe{options: &d.config.Options, store: d.store, log: config.Log}
-	duties.Store, book.store = d.store, d.store
+	duties.Store, book.store, metrics.store = d.store, d.store, d.store
 	d.gossip, err = membership.Start(membership.Config{Endpoint: d.endpoint, Secret: secret, Advertise: addrs[0], Expected: book.expected})
 	if err != nil {
 		return nil, errors.Join(err, d.endpoint.Close())
 	}
 	book.gossip = d.gossip
 	custody := &custody{reader{d.store, config.Name, member}, d.endpoint, spool.Dir(data.Spool()), config.Log}
-	d.agent = newAgent(&d.config, custody, fsm.NodeInfo{
+	d.agent = newAgent(&d.config, custody, metrics, fsm.NodeInfo{
 		Name: config.Name, Aliases: config.Aliases, Member: member, Arch: MachineArch(), Slots: config.Slots, CPUs: config.CPUs,
 		Memory: config.Memory, GPUs: config.GPUs, Deadline: config.Deadline,
 		Addr: addrs[0], Others: addrs[1:], Shared: config.Shared, DataDir: string(data), PID: os.Getpid(), KeeperPID: config.KeeperProcess.PID, Keeper: config.Keeper,
 	})
 	duties.Register(&d.endpoint.Mux)
 	d.serve(secret.Cluster(), custody)
+	d.http = d.serveHTTP(secret, queries{custody.reader, secret.Cluster()}.all(), addrs)
 
 	if err = d.store.Start(); err == nil {
 		d.endpoint.Serve(d.store.Index)
-		err = d.agent.publish(config.Aliases)
+		err = cmp.Or(config.Dir.SaveWebCredentials(secret), d.agent.publish(config.Aliases))
 	}
 	if err != nil {
 		return nil, errors.Join(err, d.close())
@@ -176,7 +182,7 @@ const closeTimeout = 3 * time.Second
 func (d *Daemon) close() error {
 	closed := make(chan error, 1)
 	go func() {
-		err := errors.Join(d.endpoint.Close(), d.gossip.Close(), d.store.Close())
+		err := errors.Join(d.http.Close(), d.endpoint.Close(), d.gossip.Close(), d.store.Close())
 		d.scribe.finish()
 		closed <- err
 	}()

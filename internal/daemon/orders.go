@@ -80,6 +80,7 @@ func handOrders(state *fsm.State, node *fsm.Node) (orders []keeper.HandOrder) {
 
 func (a *agent) send(ctx context.Context, orders keeper.Orders) error {
 	needs, err := keeper.Obey.Call(ctx, a.config.Link, orders)
+	a.metrics.ordered(orders.Parts, needs)
 	for _, need := range needs {
 		if err == nil && need.Hand != 0 {
 			err = a.deal(ctx, need)

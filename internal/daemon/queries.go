@@ -92,6 +92,13 @@ func describeNodes(state *fsm.State, stale bool) (nodes []api.Node) {
 	return nodes
 }
 
+func condition(node *fsm.Node) string {
+	if node.State == fsm.Up && !node.Available() {
+		return "draining"
+	}
+	return node.State.String()
+}
+
 func describeNode(state *fsm.State, node *fsm.Node, stale bool) api.Node {
 	role := "replica"
 	if node.Member == state.Head && !stale {
@@ -105,13 +112,9 @@ func describeNode(state *fsm.State, node *fsm.Node, stale bool) api.Node {
 			uri.Addrs = append(uri.Addrs, addr)
 		}
 	}
-	condition := node.State.String()
-	if node.State == fsm.Up && !node.Available() {
-		condition = "draining"
-	}
 	return api.Node{
 		Memory: node.Memory, GPUs: append([]string{}, node.GPUs...), Deadline: api.Instant(node.Deadline),
-		Name: node.Name, Aliases: append([]string{}, node.Aliases...), Vpid: node.Vpid, State: condition, Role: role,
+		Name: node.Name, Aliases: append([]string{}, node.Aliases...), Vpid: node.Vpid, State: condition(node), Role: role,
 		Slots: node.Slots, CPUs: node.CPUs, Arch: node.Arch, URI: uri.String(), Addr: node.Addr, HTTP: "https://" + node.Addr,
 		PID: node.PID, KeeperPID: node.KeeperPID, DataDir: node.DataDir, Stale: stale,
 	}

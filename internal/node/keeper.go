@@ -87,6 +87,7 @@ func RunKeeper(ctx context.Context, options daemon.Options, started func(), log 
 		Clock: keeper.BootClock, Solitude: solitude, Log: log,
 	})
 	context.AfterFunc(ctx, k.Leave)
+	go boundLog(ctx, data.LogFile())
 	err = newMinder(k, supervisor, options, started, log).mind()
 	k.Leave()
 	<-k.Left()
