@@ -1,0 +1,46 @@
+package integration
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestClusterOverSSH(t *testing.T) {
+	needMPI(t, "mpicheck")
+	needMPI(t, "mpihold")
+	c, _ := newSSHCluster(t, 3)
+	c.run("up", "--hostfile", "hosts")
+	c.expectUp("192.0.2.1 192.0.2.2 192.0.2.3")
+	copies, _ := filepath.Glob(c.path("host*", "cache", "muster", "*", "*"))
+	if len(copies) != 1 || !strings.HasPrefix(copies[0], c.path("host2")) {
+		t.Errorf("want the executable copied to the last host alone: %v", copies)
+	}
+	c.try("run", "--host", "host1", "-n", "1", "hostname").expect(0).expectLines("host1")
+	c.command("run", "-n", "3", "--map-by", "node", "mpicheck").withEnv("UCX_TLS=self,sysv").start().wait().expect(0).expectLines("ok size=3 nodes=3")
+	// Over TCP, Debian's MPICH can hang in MPI_Finalize under any launcher, so this job is left for `down` to end.
+	held := c.command("run", "-n", "3", "--map-by", "node", "mpihold", "0").withEnv("UCX_TLS=tcp", "UCX_NET_DEVICES=eth0", "FI_TCP_IFACE=eth0").start()
+	held.awaitOutput("ready size=3", 1)
+	c.run("kv", "put", "key", "kept")
+	c.run("down")
+	held.wait().expect(143)
+	c.awaitNoMusters()
+	for _, pattern := range []string{c.tmp() + "/muster-*", c.path("host*", "muster", "default", "contacts", "*")} {
+		if left, _ := filepath.Glob(pattern); len(left) > 0 {
+			t.Errorf("left behind: %v", left)
+		}
+	}
+
+	c.run("up")
+	equal(t, "the value", c.run("kv", "get", "key"), "kept")
+}
+
+func TestHostThatRefusesSSHIsNamed(t *testing.T) {
+	t.Parallel()
+	c, _ := newSSHCluster(t, 2)
+	c.write("hosts", "192.0.2.1\n192.0.2.2 port=23\n")
+	c.try("up", "--hostfile", "hosts").expect(125, "192.0.2.2 did not start", "Connection refused", "--min-nodes")
+	c.awaitNoMusters()
+	c.try("up", "--hostfile", "hosts", "--min-nodes", "1").expect(0, "192.0.2.2 did not start", "1 of 2")
+	c.try("run", "-n", "1", "hostname").expect(0).expectLines("host0")
+}

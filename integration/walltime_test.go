@@ -1,0 +1,28 @@
+package integration
+
+import (
+	"fmt"
+	"testing"
+	"time"
+)
+
+// endingIn returns the environment of a one-node batch job with so much time left.
+func endingIn(left time.Duration) []string {
+	return []string{"SLURM_JOB_ID=1", "SLURM_JOB_NODELIST=brief", "SLURM_TASKS_PER_NODE=2", fmt.Sprint("SLURM_JOB_END_TIME=", time.Now().Add(left).Unix())}
+}
+
+func TestWorkAvoidsANodeWithTooLittleWalltime(t *testing.T) {
+	t.Parallel()
+	c := up(t, 1)
+	brief := c.command("daemon", "--dir", c.dir, "--name", "brief", "--slots", "2").withEnv(endingIn(50 * time.Second)...).start()
+	c.awaitNode("brief", "up")
+	c.tryFarm("1-4", "echo $MUSTER_NODE", "--timeout", "60s").expect(0).expectLines("node0", "node0", "node0", "node0")
+
+	id := c.farm(shell("11-14", halfHeld)...)
+	c.awaitTasks(id, 4, 0)
+	brief.terminate()
+	c.awaitTasks(id, 2, 0)
+	c.release()
+	c.run("wait", id)
+	equal(t, "the output", c.run("logs", id), seq(11, 14))
+}
