@@ -60,14 +60,39 @@ func timeFailover(b *testing.B, viaHead bool) time.Duration {
 	return took
 }
 
-func BenchmarkUp(b *testing.B) {
+func BenchmarkUp(b *testing.B)   { timeUp(b, "3") }
+func BenchmarkUp64(b *testing.B) { timeUp(b, "64") }
+
+func timeUp(b *testing.B, nodes string) {
 	var times trials
 	for b.Loop() {
 		c := newCluster(b)
-		times = append(times, c.try("up", "--local", "3").expect(0).cmd.took)
+		times = append(times, c.try("up", "--local", nodes).expect(0).cmd.took)
 		c.stop()
 	}
 	times.report(b)
+}
+
+// BenchmarkMap100000 reads an allocation of 100,000 nodes, and prints the place of a rank on each.
+func BenchmarkMap100000(b *testing.B) {
+	c := newCluster(b)
+	c.write("hosts", strings.ReplaceAll(seq(1, 100_000), "\n", "n slots=64\n"))
+	dryRun := []string{"run", "--dry-run", "--json", "--map-by", "ppr:1:node"}
+	measure := func(prepare func() *command) func(*testing.B) {
+		return func(b *testing.B) {
+			var times trials
+			for b.Loop() {
+				r := prepare().start().wait().expect(0)
+				equal(b, "ranks", strings.Count(r.stdout, `"rank"`), 100_000)
+				times = append(times, r.cmd.took)
+			}
+			times.report(b)
+		}
+	}
+	b.Run("hostfile", measure(func() *command { return c.command(append(dryRun, "--hostfile", "hosts")...) }))
+	b.Run("slurm", measure(func() *command {
+		return c.command(dryRun...).withEnv("SLURM_JOB_ID=1", "SLURM_JOB_NODELIST=n[1-100000]", "SLURM_TASKS_PER_NODE=64(x100000)")
+	}))
 }
 
 func BenchmarkWireUp64(b *testing.B) {
