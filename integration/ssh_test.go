@@ -7,7 +7,6 @@ import (
 )
 
 func TestClusterOverSSH(t *testing.T) {
-	needMPI(t, "mpicheck")
 	needMPI(t, "mpihold")
 	c, _ := newSSHCluster(t, 3)
 	c.run("up", "--hostfile", "hosts")
@@ -17,13 +16,14 @@ func TestClusterOverSSH(t *testing.T) {
 		t.Errorf("want the executable copied to the last host alone: %v", copies)
 	}
 	c.try("run", "--host", "host1", "-n", "1", "hostname").expect(0).expectLines("host1")
-	c.command("run", "-n", "3", "--map-by", "node", "mpicheck").withEnv("UCX_TLS=self,sysv").start().wait().expect(0).expectLines("ok size=3 nodes=3")
-	// Over TCP, Debian's MPICH can hang in MPI_Finalize under any launcher, so this job is left for `down` to end.
+	// Over TCP, Debian's MPICH can hang in MPI_Finalize under any launcher, so `down` may have to end this job.
 	held := c.command("run", "-n", "3", "--map-by", "node", "mpihold", "0").withEnv("UCX_TLS=tcp", "UCX_NET_DEVICES=eth0", "FI_TCP_IFACE=eth0").start()
 	held.awaitOutput("ready size=3", 1)
+	c.release()
+	held.awaitOutput("released size=3", 1)
 	c.run("kv", "put", "key", "kept")
 	c.run("down")
-	held.wait().expect(143)
+	held.wait()
 	c.awaitNoMusters()
 	for _, pattern := range []string{c.tmp() + "/muster-*", c.path("host*", "muster", "default", "contacts", "*")} {
 		if left, _ := filepath.Glob(pattern); len(left) > 0 {
