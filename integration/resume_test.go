@@ -118,3 +118,14 @@ func TestJoinAfterAResume(t *testing.T) {
 		daemon.wait().expect(0)
 	}
 }
+
+func TestLogsAreUsedOnlyIfEveryVoterReturns(t *testing.T) {
+	t.Parallel()
+	c := up(t, 3)
+	c.run("kv", "put", "key", "kept")
+	c.run("down")
+	equal(t, "the checkpoint was used", strings.Contains(c.try("up").expect(0).stderr, "checkpoint"), false)
+	c.run("down")
+	c.try("up", "--local", "2").expect(0, "resuming from the checkpoint")
+	equal(t, "the value", c.run("kv", "get", "key"), "kept")
+}

@@ -147,7 +147,8 @@ func (l *launch) resume(reseed bool) error {
 	}
 	switch {
 	case !beat.Whole:
-	case returning > len(beat.Voters)/2 && !reseed:
+	// A majority is not enough: as nodes left, the voters may have changed since the beat.
+	case returning > 0 && returning == len(beat.Voters) && !reseed:
 		l.voters = beat.Voters
 	default:
 		if err := l.reseed(checkpoint, beat); err != nil {

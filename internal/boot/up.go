@@ -30,7 +30,10 @@ const (
 	progressEvery = 2 * time.Second
 )
 
-var errVotersGone = errors.New("a majority of the voters have lost their logs")
+var (
+	errVotersGone = errors.New("the voters have not all come back with their logs")
+	errNoQuorum   = errors.New("no quorum")
+)
 
 // Up starts a cluster, and returns once its nodes are up and the voters are in
 // place. If that fails it stops what it started.
@@ -95,13 +98,15 @@ func (l *launch) form(ctx context.Context, least int) ([]string, error) {
 			logs++
 		}
 	}
-	if len(l.voters) > 0 && logs <= len(l.voters)/2 {
+	if logs < len(l.voters) {
 		return nil, errVotersGone
 	}
 	if err := cmp.Or(l.introduce(ctx, contacts, contacts), l.found(ctx, contacts[0])); err != nil {
 		return nil, err
 	}
-	if err := awaitFormed(ctx, l.dir, api.UpQuery{Launch: l.settings.Launch, Names: names}); err != nil {
+	if err = awaitFormed(ctx, l.dir, api.UpQuery{Launch: l.settings.Launch, Names: names}); errors.Is(err, errNoQuorum) && len(l.voters) > 0 {
+		return nil, errVotersGone // there were more than the beat knew of
+	} else if err != nil {
 		return nil, err
 	}
 	if l.settings.Launch > 1 || len(names) < l.settings.Expected {
@@ -256,8 +261,8 @@ func awaitFormed(ctx context.Context, dir clusterdir.Dir, query api.UpQuery) err
 		}
 	}
 	if len(missing) == len(query.Names) && len(missing) > 0 {
-		return fmt.Errorf("no quorum after %v: the nodes cannot reach each other, or a majority of the voters and their data are not among them "+
-			"and the directory was not shared by all; see the logs in %s", formTime, dir.Path("nodes"))
+		return fmt.Errorf("%w after %v: the nodes cannot reach each other, or a majority of the voters and their data are not among them "+
+			"and the directory was not shared by all; see the logs in %s", errNoQuorum, formTime, dir.Path("nodes"))
 	}
 	return fmt.Errorf("the cluster did not form in %v (not up: %s); see the logs in %s", formTime, alloc.FoldHostlist(missing), dir.Path("nodes"))
 }
