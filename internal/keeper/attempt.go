@@ -19,7 +19,11 @@ import (
 	"github.com/muster-hpc/muster/proc"
 )
 
-const maxSettle = 250 * time.Millisecond
+const (
+	maxSettle = 250 * time.Millisecond
+	// minTrapping spares the shortest tasks the cost of asking about signals.
+	minTrapping = 10 * time.Millisecond
+)
 
 // TaskOutcome is how an attempt at a task went.
 type TaskOutcome struct {
@@ -110,6 +114,9 @@ func (a *attempt) run() (outcome TaskOutcome) {
 	// task that traps it exits 0. The keeper's own signal must be seen first.
 	if settle := min(outcome.Effort.Duration()/200, maxSettle); settle >= time.Millisecond {
 		notify.Pause(a.stopping, settle, nil)
+	}
+	if outcome.Effort.Duration() >= minTrapping && h.config.Terminated != nil && h.config.Terminated() {
+		<-a.stopping.Done()
 	}
 	outcome.Effort.Output, err = h.output.Append(&stdout, &stderr)
 	if outcome.StoreError = cmp.Or(fileErr, err); outcome.StoreError != nil && outcome.Effort.Ending != fsm.Interrupted {

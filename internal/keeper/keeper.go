@@ -34,7 +34,9 @@ type Config struct {
 	FakeTask func(Task) TaskOutcome
 	// Binder shares out the CPUs among ranks that ask to be bound.
 	Binder *topology.Binder
-	Clock  Clock
+	// Terminated, if set, reports whether a signal has been sent that will end in Leave.
+	Terminated func() bool
+	Clock      Clock
 	// Solitude is how long the keeper goes without a lease before it leaves.
 	Solitude time.Duration
 	Log      *slog.Logger

@@ -85,6 +85,7 @@ func RunKeeper(ctx context.Context, options daemon.Options, started func(), log 
 		Name: options.Name, Cluster: secret.Cluster(), ClusterDir: string(options.Dir), Spool: spool.Dir(data.Spool()), Scratch: scratch,
 		Env: os.Environ(), GPUs: options.GPUs, TaskRunner: taskRunner, Starter: supervisor, Binder: topology.NewBinder(),
 		Clock: keeper.BootClock, Solitude: solitude, Log: log,
+		Terminated: watchTermination(ctx),
 	})
 	context.AfterFunc(ctx, k.Leave)
 	go boundLog(ctx, data.LogFile())
