@@ -88,3 +88,12 @@ func TestLaunchedNodesAreFoundByEitherName(t *testing.T) {
 	}
 	c.try("node", "drain", "w").expect(125, "ambiguous")
 }
+
+func TestNodesOutOfReachDoNotSpoilTheDirectory(t *testing.T) {
+	t.Parallel()
+	c, n := newNetworkCluster(t, 1)
+	n.ip(n.hosts[0].netns, "address add 198.51.100.1/24 dev eth0")
+	c.upWith(append(n.inNamespaces(c), "--iface", "198.51.100.0/24")).expect(125, "h0 started, but cannot be reached")
+	c.awaitNoMusters()
+	c.run("up", "--local", "1")
+}

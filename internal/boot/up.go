@@ -101,7 +101,10 @@ func (l *launch) form(ctx context.Context, least int) ([]string, error) {
 	if logs < len(l.voters) {
 		return nil, errVotersGone
 	}
-	if err := cmp.Or(l.introduce(ctx, contacts, contacts), l.found(ctx, contacts[0])); err != nil {
+	if err := l.introduce(ctx, contacts, contacts); err != nil {
+		return nil, err
+	}
+	if err := l.found(ctx, contacts[0]); err != nil {
 		return nil, err
 	}
 	if err = awaitFormed(ctx, l.dir, api.UpQuery{Launch: l.settings.Launch, Names: names}); errors.Is(err, errNoQuorum) && len(l.voters) > 0 {
@@ -181,13 +184,20 @@ func adviseMinNodes(planned, least int) string {
 	return fmt.Sprintf("\nThat leaves fewer than the %d of --min-nodes.", least)
 }
 
-// tell calls a method on one daemon.
-func tell[Request any](ctx context.Context, l *launch, to clusterdir.Contact, method transport.Method[Request, transport.None], request Request) error {
+func (l *launch) reach(ctx context.Context, to clusterdir.Contact) (*transport.Conn, error) {
 	link, err := connect.Dial(ctx, l.dialer, to)
 	if err != nil {
-		return fmt.Errorf("%s started, but cannot be reached at %s (--iface chooses the network): %w", to.Name, strings.Join(to.Addrs(), " or "), err)
+		return nil, fmt.Errorf("%s started, but cannot be reached at %s (--iface chooses the network): %w", to.Name, strings.Join(to.Addrs(), " or "), err)
 	}
-	conn := link.Calls(formTime)
+	return link.Calls(formTime), nil
+}
+
+// tell calls a method on one daemon.
+func tell[Request any](ctx context.Context, l *launch, to clusterdir.Contact, method transport.Method[Request, transport.None], request Request) error {
+	conn, err := l.reach(ctx, to)
+	if err != nil {
+		return err
+	}
 	defer conn.Close()
 	_, err = method.Call(ctx, conn, request)
 	return err
@@ -214,16 +224,22 @@ func (l *launch) introduce(ctx context.Context, newcomers, known []clusterdir.Co
 }
 
 // found has a daemon begin the log, if none has been chosen to in this epoch.
-// The choice is saved first, so that no second one ever is.
+// The choice is saved first, so that no second one ever is, and so must not fall
+// on a daemon that is out of reach.
 func (l *launch) found(ctx context.Context, first clusterdir.Contact) error {
 	if l.settings.Founder != "" {
 		return nil
 	}
-	l.settings.Founder = first.Member
-	if err := l.dir.SaveSettings(l.settings); err != nil {
+	conn, err := l.reach(ctx, first)
+	if err != nil {
 		return err
 	}
-	return tell(ctx, l, first, api.Found, transport.None{})
+	defer conn.Close()
+	l.settings.Founder = first.Member
+	if err = l.dir.SaveSettings(l.settings); err == nil {
+		_, err = api.Found.Call(ctx, conn, transport.None{})
+	}
+	return err
 }
 
 // takeOver gives the work and the output of nodes that are no longer part of the cluster to those that are.
