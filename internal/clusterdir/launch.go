@@ -109,8 +109,15 @@ type Beat struct {
 	Whole bool `json:"whole"`
 }
 
-// SaveBeat replaces the heartbeat.
-func (l Launch) SaveBeat(beat Beat) error { return writeJSON(l.file("beat"), beat, durable) }
+// SaveBeat replaces the heartbeat. On a full disk, one that is not whole still
+// empties the last, which would vouch for a checkpoint that has fallen behind.
+func (l Launch) SaveBeat(beat Beat) error {
+	err := writeJSON(l.file("beat"), beat, durable)
+	if err != nil && !beat.Whole {
+		_ = os.WriteFile(l.file("beat"), nil, 0o600) // nothing more can be done
+	}
+	return err
+}
 
 // CheckpointFile returns the path of the checkpoint that the head of a term writes.
 func (l Launch) CheckpointFile(term uint64) string {
@@ -128,10 +135,16 @@ func (l Launch) checkpoints() (paths []string) {
 }
 
 // LastCheckpoint returns an epoch's latest checkpoint and heartbeat, or "" if it has none.
-func (d Dir) LastCheckpoint(epoch uint64) (path string, beat Beat) {
+// A launch that had a head hides those before it, which lack all that it did.
+func (d Dir) LastCheckpoint(epoch uint64) (string, Beat) {
 	for _, launch := range d.Launches() {
 		paths := slices.DeleteFunc(launch.checkpoints(), func(path string) bool { return strings.HasSuffix(path, ".new") })
-		if beat = (Beat{}); len(paths) > 0 && readJSON(launch.file("beat"), &beat) == nil && beat.Epoch == epoch {
+		var beat Beat
+		switch err := readJSON(launch.file("beat"), &beat); {
+		case errors.Is(err, fs.ErrNotExist), err == nil && beat.Epoch != epoch:
+		case err != nil || len(paths) == 0:
+			return "", Beat{}
+		default:
 			return paths[len(paths)-1], beat
 		}
 	}
