@@ -40,16 +40,18 @@ type Checkpoint struct {
 	Replica *Replica
 
 	file     *os.File
+	opened   string // the Path of file
 	index    uint64
 	snapshot int64 // its size
 	appended int64
 }
 
 // Update adds the entries applied since the last call. It starts the file
-// afresh if they are no longer kept, or have come to outweigh its snapshot.
+// afresh if they are no longer kept, or have come to outweigh its snapshot, or
+// if Path has changed.
 func (c *Checkpoint) Update() error {
 	entries, kept := c.Replica.entriesAfter(c.index, feedRetention)
-	if c.file == nil || !kept || c.appended > max(compactAfter, c.snapshot) {
+	if c.file == nil || c.opened != c.Path || !kept || c.appended > max(compactAfter, c.snapshot) {
 		return c.rewrite()
 	}
 	if len(entries) == 0 {
@@ -75,7 +77,7 @@ func (c *Checkpoint) rewrite() error {
 	if err != nil {
 		return err
 	}
-	c.file, c.index, c.appended = file, state.Index, 0
+	c.file, c.opened, c.index, c.appended = file, c.Path, state.Index, 0
 	c.snapshot, err = file.Seek(0, io.SeekCurrent)
 	return err
 }

@@ -93,3 +93,12 @@ func TestSeedKeepsTheStateAndNoMember(t *testing.T) {
 		t.Errorf("the seed has %+v and %+v", state.Header, state.Node(0))
 	}
 }
+
+func TestCheckpointFollowsItsPath(t *testing.T) {
+	c := newCheckpoint(t)
+	c.save("old")
+	c.Path += ".moved"
+	if c.save("new"); checkpointed(c.Path) != "new" {
+		t.Error("the new file lacks the last write")
+	}
+}

@@ -44,7 +44,9 @@ func (s *scribe) serve(office *store.Office) {
 		header := s.store.Header()
 		// The log may still be in the launch before this daemon's.
 		launch := s.options.Dir.Launch(max(header.Launch, s.options.Settings.Launch))
-		checkpoint.Path = launch.CheckpointFile(office.Term)
+		if path := launch.CheckpointFile(office.Term); path != checkpoint.Path {
+			checkpoint.Path, last = path, clusterdir.Beat{}
+		}
 		err := checkpoint.Update()
 		beat := s.beat(err == nil)
 		if changed := beat.Whole != last.Whole || !maps.Equal(beat.Voters, last.Voters); changed || !leading || beat.Time.Sub(last.Time) > header.NodeTimeout/4 {
