@@ -44,3 +44,16 @@ func TestHostThatRefusesSSHIsNamed(t *testing.T) {
 	c.try("up", "--hostfile", "hosts", "--min-nodes", "1").expect(0, "192.0.2.2 did not start", "1 of 2")
 	c.try("run", "-n", "1", "hostname").expect(0).expectLines("host0")
 }
+
+func TestFailedAdditionChangesNothing(t *testing.T) {
+	t.Parallel()
+	c, _ := newSSHCluster(t, 2)
+	c.run("up", "--host", "192.0.2.1")
+	c.try("node", "add", "192.0.2.1").expect(125, "already")
+	c.expectUp("192.0.2.1")
+	before := len(c.musters())
+	c.try("node", "add", "192.0.2.2", "192.0.2.254").expect(125, "192.0.2.254 did not start", "Connection refused")
+	c.await("the node that did start to go", func() bool { return len(c.musters()) == before })
+	c.run("node", "add", "192.0.2.2")
+	c.expectUp("192.0.2.1 192.0.2.2")
+}

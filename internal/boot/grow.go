@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/muster-hpc/muster/fsm"
 	"github.com/muster-hpc/muster/internal/alloc"
@@ -44,10 +45,7 @@ func edit(ctx context.Context, dir clusterdir.Dir, change func(context.Context, 
 	if err = l.open(); err == nil {
 		err = change(ctx, l, session, nodes)
 	}
-	if err != nil {
-		return cmp.Or(context.Cause(ctx), err)
-	}
-	return nil
+	return err
 }
 
 func present(n api.Node) bool { return n.State != fsm.Lost.String() && n.State != fsm.Left.String() }
@@ -64,12 +62,12 @@ func Add(ctx context.Context, dir clusterdir.Dir, hosts []alloc.Node, request Re
 		l.settings.Launcher = cmp.Or(request.Launcher, l.settings.Launcher, "ssh")
 		var plans []clusterdir.NodePlan
 		for _, host := range hosts {
-			if contact, err := dir.Contact(host.Name); err == nil && !contact.Keeper.Local() {
-				_ = dir.RemoveContact(host.Name) // it must not be taken for the new daemon's
-			}
 			p, err := l.planFor(ctx, host, nodes)
 			if err != nil {
 				return err
+			}
+			if contact, err := dir.Contact(host.Name); err == nil && !contact.Keeper.Local() {
+				_ = dir.RemoveContact(host.Name) // it must not be taken for the new daemon's
 			}
 			request.override(&p)
 			plans = append(plans, p)
@@ -84,16 +82,29 @@ func Add(ctx context.Context, dir clusterdir.Dir, hosts []alloc.Node, request Re
 			err = cmp.Or(l.introduce(ctx, contacts, known), awaitFormed(ctx, dir, api.UpQuery{Launch: l.settings.Launch, Names: upNames(nodes, alloc.Names(hosts)...)}))
 		}
 		if err != nil {
-			l.dismiss()
+			err = cmp.Or(context.Cause(ctx), err) // before nodes stop for being told to
+			l.recall(context.WithoutCancel(ctx), plans)
 			return errors.Join(err, dir.SaveSettings(before))
 		}
 		return nil
 	})
 }
 
+// recall stops the nodes of an addition that failed. Those started by ssh have no launcher left to signal.
+func (l *launch) recall(ctx context.Context, plans []clusterdir.NodePlan) {
+	var stopping sync.WaitGroup
+	for _, p := range plans {
+		if contact, err := l.dir.Contact(p.Name); err == nil {
+			stopping.Go(func() { _ = stopNode(ctx, l.dir, l.secret, l.dialer, contact, api.Leave) }) // the first error matters more
+		}
+	}
+	stopping.Wait()
+	l.dismiss()
+}
+
 // planFor keeps the plan that a returning node had, and sizes a new local one like the others.
 func (l *launch) planFor(ctx context.Context, host alloc.Node, nodes []api.Node) (clusterdir.NodePlan, error) {
-	if slices.ContainsFunc(nodes, func(n api.Node) bool { return n.Name == host.Name && (n.State == "up" || n.State == "draining") }) {
+	if slices.ContainsFunc(nodes, func(n api.Node) bool { return n.Name == host.Name && present(n) }) {
 		return clusterdir.NodePlan{}, fmt.Errorf("%s is in the cluster already", host.Name)
 	}
 	p := plan(host, l.settings.Launcher)
