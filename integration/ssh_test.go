@@ -57,3 +57,17 @@ func TestFailedAdditionChangesNothing(t *testing.T) {
 	c.run("node", "add", "192.0.2.2")
 	c.expectUp("192.0.2.1 192.0.2.2")
 }
+
+func TestHostOfAnEarlierEpochJoinsByHand(t *testing.T) {
+	t.Parallel()
+	c, n := newSSHCluster(t, 1)
+	c.run("up", "--host", "localhost", "--iface", "192.0.2.0/24")
+	c.run("node", "add", "192.0.2.1")
+	c.run("node", "remove", "192.0.2.1")
+	c.run("down")
+	c.upWith(append(onHosts("x"), "--iface", "bridge0")).expect(0, "resuming from the checkpoint")
+	daemon := c.on(n.hosts[0]).start("daemon", "--dir", c.path("host0", "muster", "default"), "--name", "192.0.2.1", "--join", c.node("x").addr())
+	c.awaitNode("192.0.2.1", "up")
+	c.run("down")
+	daemon.wait().expect(0)
+}

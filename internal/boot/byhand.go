@@ -37,10 +37,14 @@ func ByHand(ctx context.Context, o *daemon.Options, request Request) (err error)
 	}
 	defer lock.Close()
 	switch o.Settings, err = o.Dir.Settings(); {
-	case err != nil || o.Settings.Launch > o.Dir.StoppedLaunch():
+	case err != nil:
 		return err
-	case len(o.Join) > 0 && o.Settings.Launch == 0:
-		o.Settings.Epoch = cmp.Or(epochAt(ctx, secret, o.Join), o.Settings.Epoch)
+	case len(o.Join) > 0 && !o.Dir.Launch(o.Settings.Launch).Visible():
+		// The settings, if there are any, are an old invitation's, and the cluster is launched elsewhere.
+		epoch := cmp.Or(epochAt(ctx, secret, o.Join), o.Settings.Epoch)
+		o.Settings = clusterdir.Settings{Format: o.Settings.Format, Epoch: epoch, NodeTimeout: o.Settings.NodeTimeout}
+		return nil
+	case o.Settings.Launch > o.Dir.StoppedLaunch():
 		return nil
 	}
 	o.Settings.Launch = max(o.Settings.Launch, o.Dir.StoppedLaunch()) + 1
