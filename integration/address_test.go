@@ -97,3 +97,8 @@ func TestNodesOutOfReachDoNotSpoilTheDirectory(t *testing.T) {
 	c.awaitNoMusters()
 	c.run("up", "--local", "1")
 }
+
+func TestDaemonRefusesAHostListThatItCannotUse(t *testing.T) {
+	t.Parallel()
+	newCluster(t).try("daemon", "--listen", "127.0.0.1:0", "--host", "127.0.0.1,127.0.0.2").expect(125, "--port")
+}

@@ -143,6 +143,8 @@ func (f *daemonFlags) byHand(ctx context.Context) (started func(), err error) {
 		if request.Allocation, err = alloc.Find(ctx, f.hosts.sources()); err != nil {
 			return nil, err
 		}
+	} else if f.hosts.given() {
+		return nil, errors.New("daemons find each other from a list of hosts only with --port, and without --join")
 	}
 	nodes := request.Allocation.Nodes
 	if len(nodes) == 0 {
