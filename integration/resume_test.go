@@ -129,3 +129,21 @@ func TestLogsAreUsedOnlyIfEveryVoterReturns(t *testing.T) {
 	c.try("up", "--local", "2").expect(0, "resuming from the checkpoint")
 	equal(t, "the value", c.run("kv", "get", "key"), "kept")
 }
+
+// A batch job that was suspended for long wakes only to be ended.
+func TestDeposedOwnerLeavesItsSuccessorRunning(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	farm := c.start(sweep(append(onDistantHosts(t, "a"), "--dir", c.dir))...)
+	c.awaitUp(1)
+	c.awaitHalfWay(2)
+	time.Sleep(time.Second) // what the checkpoint may lack
+	old := c.processes()
+	signalAll(old, syscall.SIGSTOP)
+	c.upWith(onHosts("x")).expect(0)
+	farm.signal(syscall.SIGTERM)
+	signalAll(old, syscall.SIGCONT)
+	farm.wait().expect(143)
+	awaitGone(c, old)
+	c.expectUp("x")
+}

@@ -146,7 +146,7 @@ func (f *submitFlags) withOwnCluster(ctx context.Context, dir clusterdir.Dir, re
 	}
 	defer holding.Close()
 	starting, stop := untilInterrupted(ctx)
-	_, err = boot.Up(starting, dir, request)
+	launched, err := boot.Up(starting, dir, request)
 	stop()
 	if err != nil && len(interrupts) > 0 {
 		return interruptedBy(<-interrupts)
@@ -163,7 +163,7 @@ func (f *submitFlags) withOwnCluster(ctx context.Context, dir clusterdir.Dir, re
 			}
 		}
 	}
-	if _, downErr := boot.Down(ctx, dir); downErr != nil {
+	if downErr := launched.Down(ctx); downErr != nil {
 		note("%v", downErr)
 	}
 	return err

@@ -98,7 +98,7 @@ func upCommand() *cobra.Command {
 			}
 			ctx, stop := untilInterrupted(cmd.Context())
 			defer stop()
-			names, err := boot.Up(ctx, dir, request)
+			launched, err := boot.Up(ctx, dir, request)
 			if err != nil {
 				return err
 			}
@@ -109,7 +109,7 @@ func upCommand() *cobra.Command {
 				}
 				return printJSON(status)
 			}
-			note("%s up in %s", count(len(names), "node is", "nodes are"), dir)
+			note("%s up in %s", count(launched.Nodes, "node is", "nodes are"), dir)
 			return nil
 		},
 	}

@@ -68,13 +68,13 @@ func endJobs(ctx context.Context, dir clusterdir.Dir) (launch uint64, nodes []ap
 	return status.Launch, nodes
 }
 
-// halt stops every node that has a contact in dir, or is among others.
+// halt stops every node that has a contact in dir, or is among others, but for those of later launches.
 func halt(ctx context.Context, dir clusterdir.Dir, launch uint64, others []api.Node) error {
 	secret, err := dir.Secret()
 	if err = cmp.Or(err, dir.MarkStopped(launch)); err != nil {
 		return err
 	}
-	contacts := dir.Contacts()
+	contacts := slices.DeleteFunc(dir.Contacts(), func(c clusterdir.Contact) bool { return launch > 0 && c.Launch > launch })
 	names := dir.ContactNames()
 	for _, other := range others {
 		if !slices.Contains(names, other.Name) && present(other) {

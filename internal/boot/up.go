@@ -35,27 +35,43 @@ var (
 	errNoQuorum   = errors.New("no quorum")
 )
 
-// Up starts a cluster, and returns once its nodes are up and the voters are in
-// place. If that fails it stops what it started.
-func Up(ctx context.Context, dir clusterdir.Dir, request Request) ([]string, error) {
-	lock, err := dir.Lock(0)
-	if errors.Is(err, clusterdir.ErrLocked) {
-		return nil, errRunning(dir)
-	} else if err != nil {
-		return nil, err
-	}
-	defer lock.Close()
-	names, err := launchOnce(ctx, dir, request, false)
-	if errors.Is(err, errVotersGone) { // as when their hosts' scratch has been cleared
-		names, err = launchOnce(ctx, dir, request, true)
-	}
-	return names, err
+// Launched is a cluster that Up has started.
+type Launched struct {
+	Nodes  int
+	dir    clusterdir.Dir
+	launch uint64
 }
 
-func launchOnce(ctx context.Context, dir clusterdir.Dir, request Request, reseed bool) ([]string, error) {
+// Down stops the cluster, unless a later launch has taken its directory over.
+func (l Launched) Down(ctx context.Context) error {
+	if launches := l.dir.Launches(); len(launches) > 0 && launches[0].Number > l.launch {
+		return nil
+	}
+	_, err := Down(ctx, l.dir)
+	return err
+}
+
+// Up starts a cluster, and returns once its nodes are up and the voters are in
+// place. If that fails it stops what it started.
+func Up(ctx context.Context, dir clusterdir.Dir, request Request) (Launched, error) {
+	lock, err := dir.Lock(0)
+	if errors.Is(err, clusterdir.ErrLocked) {
+		return Launched{}, errRunning(dir)
+	} else if err != nil {
+		return Launched{}, err
+	}
+	defer lock.Close()
+	launched, err := launchOnce(ctx, dir, request, false)
+	if errors.Is(err, errVotersGone) { // as when their hosts' scratch has been cleared
+		launched, err = launchOnce(ctx, dir, request, true)
+	}
+	return launched, err
+}
+
+func launchOnce(ctx context.Context, dir clusterdir.Dir, request Request, reseed bool) (Launched, error) {
 	l, err := beginLaunch(ctx, dir, request, reseed)
 	if err != nil {
-		return nil, err
+		return Launched{}, err
 	}
 	ctx, l.abort = context.WithCancelCause(ctx)
 	defer l.abort(nil)
@@ -65,9 +81,9 @@ func launchOnce(ctx context.Context, dir clusterdir.Dir, request Request, reseed
 		err = cmp.Or(context.Cause(ctx), err)
 		stopErr := halt(context.WithoutCancel(ctx), dir, l.settings.Launch, nil)
 		l.dismiss()
-		return nil, errors.Join(err, stopErr)
+		return Launched{}, errors.Join(err, stopErr)
 	}
-	return names, nil
+	return Launched{len(names), dir, l.settings.Launch}, nil
 }
 
 // showLife keeps other allocations off the directory until there is a head to do so.
