@@ -72,3 +72,13 @@ func TestSrunMusterDaemon(t *testing.T) {
 	c.expectUp("n3 n4")
 	equal(t, "the value", c.run("kv", "get", "key"), "kept")
 }
+
+func TestSlurmTellsTheDeadline(t *testing.T) {
+	t.Parallel()
+	c := newSlurmCluster(t)
+	id := c.sbatch("n[1-2]", "for limit in 5m 15m; do muster run --iface lo --timeout $limit true; echo status $?; done")
+	c.awaitEmptyQueue()
+	if out := c.read(id + ".out"); !strings.HasPrefix(out, "status 0\nmuster: out of walltime") || !strings.HasSuffix(out, "status 125\n") {
+		t.Errorf("with 10 minutes of walltime, the script printed:\n%s", out)
+	}
+}

@@ -26,3 +26,24 @@ func TestWorkAvoidsANodeWithTooLittleWalltime(t *testing.T) {
 	c.run("wait", id)
 	equal(t, "the output", c.run("logs", id), seq(11, 14))
 }
+
+func TestOwnClusterEndsWhenNoNodeHasTimeLeft(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	c.env = append(c.env, "MUSTER_DIR="+c.dir)
+	const limit = time.Minute
+	flags := []string{"--local", "1", "--slots", "2", "--timeout", limit.String()}
+	end := time.Now().Add(limit + 4*time.Second)
+	farm := c.command(sweep(flags)...).withEnv(endingIn(time.Until(end))...).start()
+	c.awaitUp(1)
+	c.awaitHalfWay(2)
+	time.Sleep(time.Until(end) - limit + time.Second)
+	c.release()
+	farm.wait().expect(125, "out of walltime", "12 of 20 tasks done", "state is kept")
+	c.awaitNoMusters()
+
+	c.command(append(append([]string{"run"}, flags...), "touch", "late")...).withEnv(endingIn(limit/2)...).start().wait().expect(125, "out of walltime")
+	c.run(sweep(flags)...)
+	c.expectEachRanOnce()
+	equal(t, "the job that was given up ran", exists(c.path("late")), false)
+}

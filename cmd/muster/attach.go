@@ -39,8 +39,10 @@ func catchInterrupts() <-chan os.Signal {
 
 func interruptedBy(sig os.Signal) error { return exitError{status: 128 + int(sig.(syscall.Signal))} }
 
+const stateIsKept = "the cluster's state is kept, and the same command resumes a farm that has a --name"
+
 // errSuspended ends a command that got SIGTERM, as at the end of a batch job, on a cluster of its own.
-var errSuspended = exitError{fsm.StatusTerminated, "terminated; the cluster's state is kept, and the same command resumes a farm that has a --name"}
+var errSuspended = exitError{fsm.StatusTerminated, "terminated; " + stateIsKept}
 
 // attach follows a job to its end and exits as the job did. The first interrupt
 // cancels the job; a second stops waiting for that.
@@ -56,12 +58,17 @@ func attach(ctx context.Context, s session, id proc.JobID, streams client.Stream
 		}
 		ended <- err
 	}()
+	watching, stopWatching := context.WithCancel(ctx)
+	defer stopWatching()
+	outOfTime := s.watchWalltime(watching, id)
 	relayed := make(chan os.Signal, 4)
 	signal.Notify(relayed, syscall.SIGUSR1, syscall.SIGUSR2)
 	for cancelled := false; ; {
 		select {
 		case err := <-ended:
 			return err
+		case <-outOfTime:
+			return s.giveUp(ctx, id)
 		case sig := <-relayed:
 			if err := c.Signal(ctx, proc.Name{Job: id, Rank: proc.RankWildcard}, sig.(syscall.Signal)); err != nil {
 				note("%v", err)

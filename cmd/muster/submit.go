@@ -55,6 +55,8 @@ type session struct {
 	restrict bool
 	// suspends is set if the cluster ends with this command and can be resumed.
 	suspends bool
+	// timeLimit is the job's, if the cluster ends with this command.
+	timeLimit time.Duration
 	// afterwards says what asking about the job will take, if the cluster ends with this command.
 	afterwards string
 }
@@ -121,7 +123,7 @@ func (f *submitFlags) withCluster(ctx context.Context, interrupts <-chan os.Sign
 		s.afterwards = fmt.Sprintf("This cluster stops when its jobs end; `muster up --dir %s` brings it back for those commands.", dir)
 	}
 	return f.withOwnCluster(ctx, dir, request, interrupts, func(c *client.Client) error {
-		s.Client = c
+		s.Client, s.timeLimit = c, f.options.Timeout
 		return use(s)
 	})
 }
@@ -157,7 +159,7 @@ func (f *submitFlags) withOwnCluster(ctx context.Context, dir clusterdir.Dir, re
 	if err == nil {
 		defer c.Close()
 		// With work left, a detached job or someone else's, it stops by itself later.
-		if err = use(c); !request.Temporary && !errors.Is(err, errSuspended) {
+		if err = use(c); !request.Temporary && !errors.Is(err, errSuspended) && !errors.Is(err, errOutOfTime) {
 			if status, statusErr := c.Status(ctx); statusErr == nil && !status.Stale && status.Pending+status.Running > 0 {
 				return err
 			}
