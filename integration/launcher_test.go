@@ -58,3 +58,14 @@ func TestClusters(t *testing.T) {
 		t.Errorf("got %+v", clusters)
 	}
 }
+
+func TestHostsThatDoNotStartAreForgotten(t *testing.T) {
+	t.Parallel()
+	c := up(t, 2)
+	c.run("kv", "put", "key", "kept")
+	c.run("down")
+	c.upWith(c.brokenHosts("bad")).expect(125, "did not start")
+	c.run("up")
+	c.expectUp("node0 node1")
+	equal(t, "the value", c.run("kv", "get", "key"), "kept")
+}

@@ -94,6 +94,7 @@ func beginLaunch(ctx context.Context, dir clusterdir.Dir, request Request, resee
 	if err != nil {
 		return nil, err
 	}
+	l.last = settings
 	_, err = dir.Secret()
 	fresh := errors.Is(err, fs.ErrNotExist)
 	if fresh && settings.Founder != "" {

@@ -34,6 +34,7 @@ const startTime = time.Minute
 type launch struct {
 	dir      clusterdir.Dir
 	settings clusterdir.Settings
+	last     clusterdir.Settings // of the launch before
 	secret   transport.Secret
 	dialer   *transport.Dialer
 	voters   map[string]proc.MemberID // whose logs the launch counts on, if it could do without

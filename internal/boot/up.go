@@ -105,7 +105,7 @@ func (l *launch) showLife(ctx context.Context) (stop func()) {
 func (l *launch) form(ctx context.Context, least int) ([]string, error) {
 	contacts, err := l.startAll(ctx, l.settings.Nodes, least)
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, l.restoreNodes())
 	}
 	var names []string
 	logs := 0
@@ -132,6 +132,16 @@ func (l *launch) form(ctx context.Context, least int) ([]string, error) {
 		err = l.takeOver(ctx, contacts, names)
 	}
 	return names, err
+}
+
+// restoreNodes makes the directory remember the nodes that it had, as those asked for did not start.
+func (l *launch) restoreNodes() error {
+	if len(l.last.Nodes) == 0 || l.dir.StoppedLaunch() >= l.settings.Launch { // then it may be a later launch's
+		return nil
+	}
+	s := l.last
+	s.Launch, s.Epoch, s.Founder, s.Seed = l.settings.Launch, l.settings.Epoch, l.settings.Founder, l.settings.Seed
+	return l.dir.SaveSettings(s)
 }
 
 // startAll starts nodes in parallel, and returns in order the contacts of those
