@@ -71,3 +71,15 @@ func TestHostOfAnEarlierEpochJoinsByHand(t *testing.T) {
 	c.run("down")
 	daemon.wait().expect(0)
 }
+
+func TestResumingNeedsANodeThatSeesTheCheckpoint(t *testing.T) {
+	t.Parallel()
+	c, _ := newSSHCluster(t, 1)
+	c.run("up", "--local", "1")
+	c.run("kv", "put", "key", "kept")
+	c.run("down")
+	c.try("up", "--hostfile", "hosts").expect(125, "shared file system")
+	c.awaitNoMusters()
+	c.run("up", "--host", "192.0.2.1,localhost")
+	equal(t, "the value", c.run("kv", "get", "key"), "kept")
+}

@@ -120,7 +120,7 @@ func (l *launch) form(ctx context.Context, least int) ([]string, error) {
 	if err := l.introduce(ctx, contacts, contacts); err != nil {
 		return nil, err
 	}
-	if err := l.found(ctx, contacts[0]); err != nil {
+	if err := l.found(ctx, contacts); err != nil {
 		return nil, err
 	}
 	if err = awaitFormed(ctx, l.dir, api.UpQuery{Launch: l.settings.Launch, Names: names}); errors.Is(err, errNoQuorum) && len(l.voters) > 0 {
@@ -252,16 +252,20 @@ func (l *launch) introduce(ctx context.Context, newcomers, known []clusterdir.Co
 // found has a daemon begin the log, if none has been chosen to in this epoch.
 // The choice is saved first, so that no second one ever is, and so must not fall
 // on a daemon that is out of reach.
-func (l *launch) found(ctx context.Context, first clusterdir.Contact) error {
+func (l *launch) found(ctx context.Context, contacts []clusterdir.Contact) error {
 	if l.settings.Founder != "" {
 		return nil
 	}
-	conn, err := l.reach(ctx, first)
+	i := slices.IndexFunc(contacts, func(c clusterdir.Contact) bool { return c.Shared || l.settings.Seed == "" })
+	if i < 0 {
+		return fmt.Errorf("none of these nodes sees %s, so they cannot resume from its checkpoint; it must be on a shared file system", l.dir)
+	}
+	conn, err := l.reach(ctx, contacts[i])
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	l.settings.Founder = first.Member
+	l.settings.Founder = contacts[i].Member
 	if err = l.dir.SaveSettings(l.settings); err == nil {
 		_, err = api.Found.Call(ctx, conn, transport.None{})
 	}
