@@ -158,9 +158,14 @@ func (op *Lead) apply(s *State) Result {
 type SetVoters struct {
 	Voters   []proc.MemberID `codec:"voters"`
 	Standbys []proc.MemberID `codec:"standbys"`
+	// Term, unless 0, is the head's, so that a deposed one cannot dismiss a voter.
+	Term uint64 `codec:"term"`
 }
 
 func (op *SetVoters) apply(s *State) Result {
+	if op.Term != 0 && op.Term != s.Term {
+		return refuse(fault.Conflict, "the list is from an earlier head")
+	}
 	before := s.Voters
 	if s.Voters, s.Standbys = op.Voters, op.Standbys; !slices.Equal(before, s.Voters) {
 		s.recordVoters()

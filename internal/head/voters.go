@@ -38,7 +38,7 @@ func (t term) keepVoters(ctx context.Context) (time.Duration, error) {
 	if header.Stopping || leaving {
 		change = membership.Change{}
 	}
-	record := fsm.SetVoters{Voters: roster.Voters, Standbys: roster.Standbys}
+	record := fsm.SetVoters{Voters: roster.Voters, Standbys: roster.Standbys, Term: t.office.Term}
 	if change.Action == membership.Enlist {
 		record.Standbys = append(record.Standbys, change.Member)
 	}
