@@ -105,6 +105,9 @@ type Job struct {
 
 // Process is an entry of a job's process map.
 type Process struct {
+	// Rows travel without their field names, so new fields go last.
+	_struct struct{} `codec:",toarray"` //nolint:unused // read by the codec
+
 	Job   proc.JobID `json:"job"`
 	Rank  proc.Rank  `json:"rank"`
 	State string     `json:"state"`
