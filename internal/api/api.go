@@ -41,6 +41,10 @@ const (
 	ClaimOutput transport.Method[transport.None, transport.None]       = "claim"
 	Leave       transport.Method[transport.None, transport.None]       = "leave"
 
+	// These are for chaos tests, and for the daemon called. Digest is told whether to hash.
+	ApplyCuts transport.Method[transport.None, transport.None] = "cuts"
+	Digest    transport.Method[bool, StateDigest]              = "digest"
+
 	AwaitEmpty transport.Method[proc.Vpid, bool]                = "awaitempty"
 	AwaitUp    transport.Method[UpQuery, UpProgress]            = "awaitup"
 	AwaitQuiet transport.Method[transport.None, bool]           = "awaitquiet" // until no job runs on a node that is up
@@ -226,4 +230,11 @@ const MaxSegmentRead = 2 << 20
 type SegmentQuery struct {
 	Segment      fsm.SegmentID
 	Offset, Size int64
+}
+
+// StateDigest sums up a daemon's copy of the state.
+type StateDigest struct {
+	Index   uint64
+	Hash    string
+	Exposed int // the segments of output that still need another copy
 }

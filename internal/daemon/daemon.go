@@ -84,6 +84,7 @@ func Start(config Config) (*Daemon, error) {
 		return nil, err
 	}
 	d := &Daemon{config: config}
+	config.applyCuts()
 	book := &addressBook{dir: config.Dir, join: config.Join, self: config.Name}
 	var addrs []string
 	d.endpoint, addrs, err = book.listen(&config.Options, transport.Config{
@@ -136,6 +137,7 @@ func (d *Daemon) serve(cluster string, custody *custody) {
 	mux, reader := &d.endpoint.Mux, custody.reader
 	custody.register(mux)
 	results{reader}.register(mux)
+	probe{reader, &d.config}.register(mux)
 	queries{reader, cluster}.register(mux)
 	keys{reader}.register(mux)
 	jobs{reader}.register(mux)

@@ -22,11 +22,15 @@ func RunDaemon(ctx context.Context, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
+	var network transport.Network = transport.TCP{}
+	if options.Settings.Loopback { // the only kind of cluster that chaos tests may break
+		network = &transport.Severable{Network: network}
+	}
 	secret, err := options.Dir.Secret()
 	var d *daemon.Daemon
 	if err == nil {
 		d, err = daemon.Start(daemon.Config{
-			Options: options, Network: transport.TCP{}, Clock: keeper.BootClock, Link: link, Log: log,
+			Options: options, Network: network, Clock: keeper.BootClock, Link: link, Log: log,
 			Orphaned: func() {
 				if err := CleanUp(Owner(secret, options.Name)); err != nil {
 					log.Warn("clean up after the keeper", "error", err)

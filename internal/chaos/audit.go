@@ -1,0 +1,132 @@
+package chaos
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api"
+	"github.com/muster-hpc/muster/proc"
+)
+
+// access is a read of a register, or if Write is set a write.
+type access struct{ Key, Write string }
+
+// JobEvidence is a job as the cluster tells it at the end.
+type JobEvidence struct {
+	client.Job
+	Tasks  []client.Process
+	Output string
+}
+
+// Evidence is what a run's clients saw, and what the cluster holds at its end.
+type Evidence struct {
+	History      []porcupine.Operation
+	Acknowledged []string
+	Doubled      []string
+	Keys         map[string]bool
+	Submitted    []proc.JobID
+	Jobs         []JobEvidence
+	Ledger       string
+	Digests      map[string]api.StateDigest
+	Strays       int
+}
+
+// Audit returns each way in which the evidence breaks a guarantee.
+func (e *Evidence) Audit() (findings []string) {
+	found := func(format string, args ...any) { findings = append(findings, fmt.Sprintf(format, args...)) }
+	for _, check := range []func(func(string, ...any)){e.linearizable, e.durable, e.results, e.exclusive, e.agreed} {
+		check(found)
+	}
+	if e.Strays > 0 {
+		found("%d processes of jobs were left running", e.Strays)
+	}
+	return findings
+}
+
+var registerModel = porcupine.Model{
+	Init: func() any { return "" },
+	Step: func(state, input, output any) (bool, any) {
+		if write := input.(access).Write; write != "" {
+			return true, write
+		}
+		return output == state, state
+	},
+}
+
+func (e *Evidence) linearizable(found func(string, ...any)) {
+	byKey := map[string][]porcupine.Operation{}
+	for _, op := range e.History {
+		key := op.Input.(access).Key
+		byKey[key] = append(byKey[key], op)
+	}
+	for _, key := range slices.Sorted(maps.Keys(byKey)) {
+		switch porcupine.CheckOperationsTimeout(registerModel, byKey[key], time.Minute) {
+		case porcupine.Illegal:
+			found("the history of key %s is not linearizable", key)
+		case porcupine.Unknown:
+			found("the history of key %s could not be checked in a minute", key)
+		}
+	}
+}
+
+func (e *Evidence) durable(found func(string, ...any)) {
+	for _, key := range e.Acknowledged {
+		if !e.Keys[key] {
+			found("the acknowledged write of %s is lost", key)
+		}
+	}
+	for _, key := range e.Doubled {
+		found("the write of %s took effect twice", key)
+	}
+	for _, id := range e.Submitted {
+		if !slices.ContainsFunc(e.Jobs, func(job JobEvidence) bool { return job.ID == id }) {
+			found("the acknowledged job %d is lost", id)
+		}
+	}
+}
+
+func (e *Evidence) results(found func(string, ...any)) {
+	for _, job := range e.Jobs {
+		var want strings.Builder
+		for _, task := range job.Tasks {
+			fmt.Fprintln(&want, task.Rank, task.Attempt)
+		}
+		switch {
+		case job.ExitCode != nil && *job.ExitCode == statusTorn:
+			found("a fence of job %d let a rank through before all had entered", job.ID)
+		case job.State != "done" || job.Done != job.Total:
+			found("job %d is %s, with %d of %d done: %s", job.ID, job.State, job.Done, job.Total, job.Reason)
+		case job.Output != want.String():
+			found("the output of job %d is not that of each task's recorded attempt, once", job.ID)
+		}
+	}
+}
+
+func (e *Evidence) exclusive(found func(string, ...any)) {
+	latest := map[string]int{}
+	for line := range strings.Lines(e.Ledger) {
+		var task string
+		var attempt int
+		if _, err := fmt.Sscan(line, &task, &attempt); err != nil {
+			found("the ledger has the broken line %q", line)
+		} else if attempt < latest[task] {
+			found("attempt %d of task %s ran after attempt %d had begun", attempt, task, latest[task])
+		}
+		latest[task] = max(latest[task], attempt)
+	}
+}
+
+func (e *Evidence) agreed(found func(string, ...any)) {
+	names := slices.Sorted(maps.Keys(e.Digests))
+	for _, name := range names {
+		if first, own := e.Digests[names[0]], e.Digests[name]; own.Hash != first.Hash {
+			found("%s has state %s at entry %d, but %s has %s at entry %d", name, own.Hash, own.Index, names[0], first.Hash, first.Index)
+		}
+	}
+}

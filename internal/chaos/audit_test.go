@@ -1,0 +1,75 @@
+package chaos
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api"
+	"github.com/muster-hpc/muster/proc"
+)
+
+func sound() *Evidence {
+	return &Evidence{
+		History: []porcupine.Operation{
+			{Input: access{"k", "a"}, Call: 1, Return: 2},
+			{Input: access{"k", "b"}, Call: 3, Return: 4},
+			{Input: access{Key: "k"}, Output: "b", Call: 5, Return: 6},
+			{Input: access{Key: "other"}, Output: "", Call: 5, Return: 6},
+		},
+		Acknowledged: []string{"once/1"}, Keys: map[string]bool{"once/1": true}, Submitted: []proc.JobID{1},
+		Jobs: []JobEvidence{{
+			Job:   client.Job{ID: 1, State: "done", Total: 2, Done: 2, ExitCode: new(0)},
+			Tasks: []client.Process{{Rank: 0}, {Rank: 1, Attempt: 1}}, Output: "0 0\n1 1\n",
+		}},
+		Ledger:  "1.0 0\n1.1 0\n1.1 1\n1.0 0\n1.1 1\n",
+		Digests: map[string]api.StateDigest{"node0": {Index: 9, Hash: "aa"}, "node1": {Index: 9, Hash: "aa"}},
+	}
+}
+
+func TestTheAuditFindsEachBreach(t *testing.T) {
+	if findings := sound().Audit(); findings != nil {
+		t.Fatalf("sound evidence gave %q", findings)
+	}
+	for _, test := range []struct {
+		want   string
+		breach func(*Evidence)
+	}{
+		{"key k is not linearizable", func(e *Evidence) { e.History[2].Output = "a" }},
+		{"once/1 is lost", func(e *Evidence) { clear(e.Keys) }},
+		{"once/2 took effect twice", func(e *Evidence) { e.Doubled = []string{"once/2"} }},
+		{"job 1 is lost", func(e *Evidence) { e.Jobs = nil }},
+		{"3 of 2 done", func(e *Evidence) { e.Jobs[0].Done++ }},
+		{"job 1 is running", func(e *Evidence) { e.Jobs[0].State = "running" }},
+		{"fence of job 1", func(e *Evidence) { e.Jobs[0].ExitCode = new(statusTorn) }},
+		{"output of job 1", func(e *Evidence) { e.Jobs[0].Output += "1 1\n" }},
+		{"output of job 1", func(e *Evidence) { e.Jobs[0].Output = "0 0\n1 0\n" }},
+		{"attempt 0 of task 1.1 ran after attempt 1", func(e *Evidence) { e.Ledger += "1.1 0\n" }},
+		{"node1 has state bb", func(e *Evidence) { e.Digests["node1"] = api.StateDigest{Index: 9, Hash: "bb"} }},
+		{"2 processes", func(e *Evidence) { e.Strays = 2 }},
+	} {
+		e := sound()
+		test.breach(e)
+		if findings := e.Audit(); len(findings) != 1 || !strings.Contains(findings[0], test.want) {
+			t.Errorf("got %q, want one finding of %q", findings, test.want)
+		}
+	}
+}
+
+func TestASeedRepeatsItsSchedule(t *testing.T) {
+	schedule := func(seed uint64) (faults []Fault) {
+		for random := rand.New(rand.NewPCG(seed, 0)); len(faults) < 50; {
+			_, fault := draw(random, 5, time.Second)
+			faults = append(faults, fault)
+		}
+		return faults
+	}
+	if first := schedule(7); !slices.Equal(first, schedule(7)) || slices.Equal(first, schedule(8)) {
+		t.Error("the schedule does not follow the seed")
+	}
+}

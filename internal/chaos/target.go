@@ -1,0 +1,157 @@
+// Package chaos breaks a local cluster on purpose, and audits what it then did.
+package chaos
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/api"
+	"github.com/muster-hpc/muster/internal/child"
+	"github.com/muster-hpc/muster/internal/clusterdir"
+	"github.com/muster-hpc/muster/internal/connect"
+	"github.com/muster-hpc/muster/internal/notify"
+	"github.com/muster-hpc/muster/transport"
+)
+
+// Target is a cluster whose nodes are all on this host's loopback. Signals go
+// only to processes whose identity, start time included, is in its directory.
+type Target struct{ Dir clusterdir.Dir }
+
+// Open refuses a cluster that is not local.
+func Open(dir clusterdir.Dir) (Target, error) {
+	settings, err := dir.Settings()
+	contacts := dir.Contacts()
+	switch {
+	case err != nil:
+	case len(contacts) == 0:
+		err = fmt.Errorf("%w is running in %s", connect.ErrNoCluster, dir)
+	case !settings.Loopback || slices.ContainsFunc(contacts, func(c clusterdir.Contact) bool { return !c.Keeper.Local() }):
+		err = errors.New("faults are injected only into a cluster on this host's loopback, as from `muster up --local`")
+	}
+	return Target{dir}, err
+}
+
+// Find returns the named node, or for "head" the one that leads.
+func (t Target) Find(ctx context.Context, name string) (clusterdir.Contact, error) {
+	if name == "head" {
+		status, err := ask(ctx, t.Dir, "", api.GetStatus, transport.None{})
+		if name = status.Head; err != nil || name == "" {
+			return clusterdir.Contact{}, cmp.Or(err, errors.New("there is no head at present; name a node"))
+		}
+	}
+	return fsm.Resolve(name, t.Dir.Contacts(), func(c clusterdir.Contact) (string, []string) { return c.Name, c.Aliases })
+}
+
+func ask[Request, Reply any](ctx context.Context, dir clusterdir.Dir, via string, method transport.Method[Request, Reply], request Request) (reply Reply, _ error) {
+	session, err := connect.Open(ctx, dir, via)
+	if err != nil {
+		return reply, err
+	}
+	defer session.Close()
+	return connect.Call(ctx, session, method, request)
+}
+
+// Victim is which of a node's processes are killed.
+type Victim uint8
+
+// The victims.
+const (
+	Daemon Victim = iota + 1
+	Keeper
+	WholeNode
+)
+
+// Kill returns once the processes are dead.
+func (t Target) Kill(ctx context.Context, node clusterdir.Contact, victim Victim) error {
+	doomed := map[Victim][]child.Identity{Daemon: {node.Daemon}, Keeper: {node.Keeper}, WholeNode: {node.Daemon, node.Keeper}}[victim]
+	if victim == WholeNode { // or it would start another daemon, and the daemon would say goodbye
+		_ = node.Keeper.Signal(syscall.SIGSTOP)
+		if latest, err := t.Dir.Contact(node.Name); err == nil {
+			doomed[0] = latest.Daemon
+		}
+	}
+	killed := false
+	for _, process := range doomed {
+		killed = process.Signal(syscall.SIGKILL) == nil || killed
+	}
+	if !killed {
+		return fmt.Errorf("%s is not running", node.Name)
+	}
+	return until(ctx, "the processes to die", func() bool { return !slices.ContainsFunc(doomed, child.Identity.Alive) })
+}
+
+// Pause freezes a node's daemon. Its keeper goes on, and pauses the node's work when the lease ends.
+func (Target) Pause(node clusterdir.Contact) error { return node.Daemon.Signal(syscall.SIGSTOP) }
+
+// Resume undoes Pause.
+func (Target) Resume(node clusterdir.Contact) error { return node.Daemon.Signal(syscall.SIGCONT) }
+
+// Direction is which links a partition breaks.
+type Direction uint8
+
+// The directions.
+const (
+	Outward  Direction = 1 << iota // the node cannot reach the others
+	Inward                         // they cannot reach it
+	BothWays = Outward | Inward
+)
+
+// Partition cuts a node off from all the others. Clients still reach it.
+func (t Target) Partition(ctx context.Context, node clusterdir.Contact, direction Direction) error {
+	cuts := t.Dir.Cuts(node.Launch)
+	for _, other := range t.Dir.ContactNames() {
+		if other != node.Name && direction&Outward != 0 {
+			cuts = append(cuts, clusterdir.Cut{From: node.Name, To: other})
+		}
+		if other != node.Name && direction&Inward != 0 {
+			cuts = append(cuts, clusterdir.Cut{From: other, To: node.Name})
+		}
+	}
+	return t.setCuts(ctx, node.Launch, cuts)
+}
+
+// Heal mends a node's links.
+func (t Target) Heal(ctx context.Context, node clusterdir.Contact) error {
+	return t.setCuts(ctx, node.Launch, slices.DeleteFunc(t.Dir.Cuts(node.Launch), func(c clusterdir.Cut) bool { return c.From == node.Name || c.To == node.Name }))
+}
+
+func (t Target) setCuts(ctx context.Context, launch uint64, cuts []clusterdir.Cut) error {
+	if err := t.Dir.SaveCuts(launch, cuts); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	contacts := slices.DeleteFunc(t.Dir.Contacts(), func(c clusterdir.Contact) bool { return !c.Daemon.Alive() }) // the next reads the file
+	errs := make([]error, len(contacts))
+	var telling sync.WaitGroup
+	for i, contact := range contacts {
+		telling.Go(func() {
+			if _, err := ask(ctx, t.Dir, contact.Name, api.ApplyCuts, transport.None{}); err != nil {
+				errs[i] = fmt.Errorf("%s has not taken the change, and may be paused; resume it and try again: %w", contact.Name, err)
+			}
+		})
+	}
+	telling.Wait()
+	return cmp.Or(errs...)
+}
+
+// patience bounds each wait for the cluster.
+const patience = time.Minute
+
+func until(ctx context.Context, what string, holds func() bool) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("waited %v for %s", patience, what))
+	defer cancel()
+	for backoff := (notify.Backoff{Max: 50 * time.Millisecond}); !holds(); {
+		if !backoff.Pause(ctx, nil) {
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
