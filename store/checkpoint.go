@@ -130,12 +130,8 @@ func LoadCheckpoint(path string) (*fsm.State, error) {
 }
 
 // Reseed writes to seed the state that a new log begins with when the cluster
-// resumes from a checkpoint, in a new epoch and with none of its old members.
-func Reseed(checkpoint, seed string) error {
-	state, err := LoadCheckpoint(checkpoint)
-	if err != nil {
-		return err
-	}
+// resumes from state, in a new epoch and with none of its old members.
+func Reseed(state *fsm.State, seed string) error {
 	command, _ := fsm.Encode(&fsm.Reincarnate{}, 0)
 	if _, err := state.Apply(state.Index+1, wire.Marshal(&fsm.Entry{Format: fsm.Format, Time: state.Time, Commands: []fsm.Command{command}})); err != nil {
 		return err

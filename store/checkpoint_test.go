@@ -87,7 +87,7 @@ func TestSeedKeepsTheStateAndNoMember(t *testing.T) {
 	c.save("first")
 	c.save("last")
 	seed := c.Path + ".seed"
-	must(0, Reseed(c.Path, seed))
+	must(0, Reseed(must(LoadCheckpoint(c.Path)), seed))
 	state := must(LoadCheckpoint(seed))
 	if checkpointed(seed) != "last" || state.Index <= c.Replica.Index() || state.Term != 7 || len(state.Voters) > 0 || state.Node(0).State != fsm.Left {
 		t.Errorf("the seed has %+v and %+v", state.Header, state.Node(0))

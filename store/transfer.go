@@ -20,9 +20,7 @@ func (s *Store) pullSnapshot(parent proc.MemberID) error {
 	if err != nil {
 		return err
 	}
-	conn := moving{bind(s.ctx, link)}
-	defer conn.Close()
-	state, err := fsm.Load(bufio.NewReader(conn))
+	state, err := ReceiveSnapshot(s.ctx, link)
 	if errors.Is(err, fsm.ErrNewerFormat) {
 		s.fail(err)
 	}
@@ -30,6 +28,13 @@ func (s *Store) pullSnapshot(parent proc.MemberID) error {
 		s.restore(state)
 	}
 	return err
+}
+
+// ReceiveSnapshot reads a daemon's state from a connection to its Snapshot channel, and closes that.
+func ReceiveSnapshot(ctx context.Context, raw net.Conn) (*fsm.State, error) {
+	conn := moving{bind(ctx, raw)}
+	defer conn.Close()
+	return fsm.Load(bufio.NewReader(conn))
 }
 
 func (s *Store) serveSnapshot(raw net.Conn) {

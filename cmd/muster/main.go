@@ -63,7 +63,7 @@ func rootCommand(mpiexec bool) *cobra.Command {
 	}
 	group("Jobs", farmCommand(), runCommand(mpiexec), waitCommand(), attachCommand(), logsCommand(),
 		signalCommand(), cancelCommand(), retryCommand(), pruneCommand())
-	group("Clusters", upCommand(), downCommand(), daemonCommand(), allocCommand(), nodeCommand(), clustersCommand(), chaosCommand())
+	group("Clusters", upCommand(), downCommand(), daemonCommand(), allocCommand(), nodeCommand(), clustersCommand(), recoverCommand(), chaosCommand())
 	group("Asking", statusCommand(), nodesCommand(), jobsCommand(), psCommand(), lookupCommand(), whyCommand(), eventsCommand(),
 		kvCommand(), fenceCommand())
 	root.AddCommand(daemonProcessCommand(), runTaskCommand(), fingerprintCommand())

@@ -45,6 +45,8 @@ type Request struct {
 	Temporary   bool
 	// Note is told how a slow start is going.
 	Note func(string)
+
+	recovery *recovery
 }
 
 // Nodes returns the nodes that the request stands for, given a directory's last settings.
@@ -60,7 +62,9 @@ func (r *Request) Nodes(last clusterdir.Settings) (plans []clusterdir.NodePlan, 
 			plans = append(plans, plan(n, launcher))
 		}
 	case len(last.Nodes) > 0 && last.Allocation == "": // a batch job's nodes are not ours once it has ended
-		plans = slices.Clone(last.Nodes)
+		if plans = slices.Clone(last.Nodes); r.recovery != nil {
+			plans = r.recovery.nodes(plans)
+		}
 	default:
 		host, err := os.Hostname()
 		if err != nil {

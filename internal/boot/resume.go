@@ -82,7 +82,7 @@ func awaitVacancy(ctx context.Context, dir clusterdir.Dir, last clusterdir.Launc
 // beginLaunch claims the directory for a new launch and saves its settings. The
 // caller holds the directory's lock, which may exclude only this host.
 func beginLaunch(ctx context.Context, dir clusterdir.Dir, request Request, reseed bool) (*launch, error) {
-	l := &launch{dir: dir, note: request.Note}
+	l := &launch{dir: dir, note: request.Note, recovery: request.recovery}
 	number := dir.StoppedLaunch()
 	settings, err := dir.Settings()
 	if launches := dir.Launches(); err == nil && len(launches) > 0 {
@@ -147,23 +147,39 @@ func (l *launch) resume(reseed bool) error {
 		}
 	}
 	switch {
-	case !beat.Whole:
+	case l.recovery == nil && !beat.Whole:
 	// A majority is not enough: as nodes left, the voters may have changed since the beat.
-	case returning > 0 && returning == len(beat.Voters) && !reseed:
+	case returning > 0 && returning == len(beat.Voters) && !reseed && l.recovery == nil:
 		l.voters = beat.Voters
 	default:
 		if err := l.reseed(checkpoint, beat); err != nil {
-			return fmt.Errorf("resume from the checkpoint: %w", err)
+			return fmt.Errorf("resume: %w", err)
 		}
 	}
 	return l.dir.SaveSettings(l.settings)
 }
 
+// reseed begins a new epoch. Any log that this host can read adds what the checkpoint lacks.
 func (l *launch) reseed(checkpoint string, beat clusterdir.Beat) error {
-	l.note("resuming from the checkpoint of " + beat.Time.Local().Format(time.DateTime))
+	var found heritage
+	if l.recovery != nil {
+		found = l.recovery.heritage
+	}
+	if err := found.gather(l.dir, l.settings.Epoch, checkpoint, l.note); err != nil {
+		return err
+	}
+	when := time.Unix(0, found.state.Time).Format(time.DateTime)
+	switch {
+	case l.recovery != nil:
+		l.note(fmt.Sprintf("recovering from %s, which ends with entry %d of %s", found.source, found.state.Index, when))
+	case found.source == fromCheckpoint:
+		l.note("resuming from the checkpoint of " + when)
+	default:
+		l.note(fmt.Sprintf("resuming from the checkpoint and %s, of %s", found.source, when))
+	}
 	launch := l.dir.Launch(l.settings.Launch)
 	seed := launch.CheckpointFile(0)
-	if err := store.Reseed(checkpoint, seed); err != nil {
+	if err := store.Reseed(found.state, seed); err != nil {
 		return err
 	}
 	l.settings.Epoch++

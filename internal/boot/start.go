@@ -38,6 +38,7 @@ type launch struct {
 	secret   transport.Secret
 	dialer   *transport.Dialer
 	voters   map[string]proc.MemberID // whose logs the launch counts on, if it could do without
+	recovery *recovery                // set if it must begin a new epoch
 	note     func(string)
 	abort    context.CancelCauseFunc // for a node that starts and then dies
 

@@ -133,6 +133,19 @@ func (n Node) logDir(member proc.MemberID) (string, error) {
 	return n.path(name), nil
 }
 
+// FindLog returns the directory of the node's Raft log of an epoch, if this host has it. It changes nothing.
+func (n Node) FindLog(epoch uint64, exists func(dir string) bool) (string, bool) {
+	var id identity
+	if readJSON(n.path("identity.json"), &id) == nil && id.Epoch == epoch {
+		for _, dir := range []string{n.path(logName(id.Member)), scratchPath(logName(id.Member))} {
+			if info, err := os.Lstat(dir); err == nil && info.IsDir() && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() && exists(dir) {
+				return dir, true
+			}
+		}
+	}
+	return "", false
+}
+
 // NoteLog records that the member has a Raft log, before it may vote.
 func (n Node) NoteLog(epoch uint64) error {
 	id, err := n.identity(epoch)

@@ -166,16 +166,21 @@ func (s *Session) stopped() error {
 }
 
 // Dial connects to one daemon: by its local socket if that is here, else by its port.
-func Dial(ctx context.Context, dialer *transport.Dialer, contact clusterdir.Contact) (link transport.Link, err error) {
+func Dial(ctx context.Context, dialer *transport.Dialer, contact clusterdir.Contact) (transport.Link, error) {
+	return DialChannel(ctx, dialer, contact, transport.Calls)
+}
+
+// DialChannel is Dial for any channel.
+func DialChannel(ctx context.Context, dialer *transport.Dialer, contact clusterdir.Contact, channel transport.Channel) (link transport.Link, err error) {
 	if contact.Keeper.Local() {
-		link.Conn, link.Welcome, err = dialer.Dial(ctx, contact.Socket, contact.Member, transport.Calls)
+		link.Conn, link.Welcome, err = dialer.Dial(ctx, contact.Socket, contact.Member, channel)
 		if err == nil || ctx.Err() != nil || !contact.Daemon.Alive() { // else it is in another network namespace
 			return link, err
 		}
 	}
 	addrs := contact.Addrs()
 	link, errs := transport.DialFirst(ctx, len(addrs), func(ctx context.Context, i int) (link transport.Link, err error) {
-		link.Conn, link.Welcome, err = dialer.Dial(ctx, addrs[i], contact.Member, transport.Calls)
+		link.Conn, link.Welcome, err = dialer.Dial(ctx, addrs[i], contact.Member, channel)
 		return link, err
 	})
 	return link, cmp.Or(errs...)

@@ -56,7 +56,7 @@ func (h *Head) Lead(office *store.Office) {
 		h.roll.CompareAndSwap(last, r)
 	}
 	go r.watch()
-	go t.repeat(t.keepVoters, nil)
+	go t.repeat((&electorate{term: t}).keepVoters, nil)
 	go t.repeat((&scheduler{term: t, roll: r}).schedule, &r.settled)
 }
 

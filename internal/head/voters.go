@@ -1,6 +1,7 @@
 package head
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -11,11 +12,23 @@ import (
 	"github.com/muster-hpc/muster/proc"
 )
 
-// catchUpRound is how long a standby is awaited before the plan is made afresh.
-const catchUpRound = 2 * time.Second
+const (
+	// catchUpRound is how long a standby is awaited before the plan is made afresh.
+	catchUpRound = 2 * time.Second
+	// shrinkDelay lets nodes that go together, as at the end of an allocation, all
+	// do so. Dropping one's vote while another is dying would leave a majority
+	// that needs the second, where any two of three would have done.
+	shrinkDelay = 500 * time.Millisecond
+)
 
-// keepVoters takes one step towards the right voters.
-func (t term) keepVoters(ctx context.Context) (time.Duration, error) {
+// electorate keeps the right voters.
+type electorate struct {
+	term
+	shrinkAt time.Time // zero unless their number is about to fall
+}
+
+// keepVoters takes one step towards them.
+func (t *electorate) keepVoters(ctx context.Context) (time.Duration, error) {
 	var roster membership.Roster
 	roster.Voters, roster.Standbys = t.office.Members()
 	var header fsm.Header
@@ -46,6 +59,11 @@ func (t term) keepVoters(ctx context.Context) (time.Duration, error) {
 		if _, err := t.store.Propose(ctx, &record); err != nil {
 			return 0, err
 		}
+	}
+	if len(roster.Voters) < 3 || change.Action != membership.Demote && (change.Action != membership.Remove || !slices.Contains(roster.Voters, change.Member)) {
+		t.shrinkAt = time.Time{}
+	} else if t.shrinkAt = cmp.Or(t.shrinkAt, time.Now().Add(shrinkDelay)); time.Until(t.shrinkAt) > 0 {
+		return time.Until(t.shrinkAt), nil
 	}
 	switch change.Action {
 	case membership.Enlist:
