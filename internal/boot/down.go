@@ -15,6 +15,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api"
 	"github.com/muster-hpc/muster/internal/clusterdir"
 	"github.com/muster-hpc/muster/internal/connect"
+	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/internal/node"
 	"github.com/muster-hpc/muster/internal/notify"
 	"github.com/muster-hpc/muster/transport"
@@ -98,6 +99,14 @@ func stopNode(ctx context.Context, dir clusterdir.Dir, secret transport.Secret, 
 	if contact.Keeper.Local() {
 		return awaitLocal(ctx, dir, contact, told, node.Owner(secret, contact.Name))
 	}
+	// The batch job may end with this command, so the node must have finished its checkpoint.
+	soon, cancel := context.WithTimeout(ctx, quietTime)
+	defer cancel()
+	for backoff := (notify.Backoff{Max: 50 * time.Millisecond}); contact.Shared && told && backoff.Pause(soon, nil); {
+		if left, err := dir.Contact(contact.Name); err != nil || left.Keeper != contact.Keeper {
+			break
+		}
+	}
 	// A node that is out of reach stops when it sees the mark, or has been alone for long.
 	if !contact.Shared || !told {
 		_ = dir.RemoveContact(contact.Name) // a leftover is only dialled in vain
@@ -118,7 +127,7 @@ func tellStop(ctx context.Context, dialer *transport.Dialer, contact clusterdir.
 	if _, err = how.Call(soon, conn, transport.None{}); err == nil && !contact.Keeper.Local() {
 		notify.Pause(ctx, exitTime, conn.Done())
 	}
-	return err == nil
+	return err == nil || errors.Is(err, fault.Unreachable) // it may close before its answer is out
 }
 
 // awaitLocal sees a node on this host out, even a frozen one, and clears up after one that was killed.
@@ -126,7 +135,7 @@ func awaitLocal(ctx context.Context, dir clusterdir.Dir, contact clusterdir.Cont
 	if !told { // errors here mean that the process has gone
 		_ = contact.Keeper.Signal(syscall.SIGTERM)
 		_ = contact.Keeper.Signal(syscall.SIGCONT)
-		_ = contact.Daemon.Signal(syscall.SIGKILL)
+		_ = contact.Daemon.Signal(syscall.SIGCONT) // not killed: a head has its checkpoint to finish
 	}
 	deadline := time.Now().Add(exitTime)
 	for backoff := (notify.Backoff{Max: 4 * time.Millisecond}); !contact.Dead(); {

@@ -76,9 +76,10 @@ func (s *scribe) beat(current bool) clusterdir.Beat {
 }
 
 // finish waits for the last entries of a term that has ended to be written.
-func (s *scribe) finish() {
+func (s *scribe) finish() error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
+	return nil
 }
 
 // claimOutput tells the log of the whole copies that this node has and is not

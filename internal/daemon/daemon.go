@@ -178,20 +178,29 @@ func (d *Daemon) Run(ctx context.Context) error {
 	return errors.Join(err, d.close())
 }
 
-// closeTimeout lets a daemon whose disk hangs exit all the same.
-const closeTimeout = 3 * time.Second
+// A daemon whose disk hangs must exit all the same. Its last checkpoint has
+// longer, as that may be large, and on a slow shared file system.
+const (
+	closeTimeout      = 2 * time.Second
+	checkpointTimeout = 20 * time.Second
+)
 
 func (d *Daemon) close() error {
-	closed := make(chan error, 1)
-	go func() {
-		err := errors.Join(d.http.Close(), d.endpoint.Close(), d.gossip.Close(), d.store.Close())
-		d.scribe.finish()
-		closed <- err
-	}()
+	return errors.Join(
+		within(closeTimeout, "close the store", func() error {
+			return errors.Join(d.http.Close(), d.endpoint.Close(), d.gossip.Close(), d.store.Close())
+		}),
+		within(checkpointTimeout, "finish the checkpoint", d.scribe.finish),
+	)
+}
+
+func within(limit time.Duration, what string, do func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- do() }()
 	select {
-	case err := <-closed:
+	case err := <-done:
 		return err
-	case <-time.After(closeTimeout):
-		return fmt.Errorf("the store did not close within %v", closeTimeout)
+	case <-time.After(limit):
+		return fmt.Errorf("could not %s within %v", what, limit)
 	}
 }

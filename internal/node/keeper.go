@@ -27,8 +27,8 @@ const DaemonCommand = "daemon-process"
 
 const (
 	solitude = 15 * time.Minute
-	// farewell is how long a daemon has to report that its node has left.
-	farewell = 6 * time.Second
+	// farewell is how long a daemon has to report that its node has left, and to finish its checkpoint.
+	farewell = 30 * time.Second
 	// steady is how long a daemon must have lived to be restarted without delay.
 	steady = time.Second
 	linkFD = 3

@@ -88,6 +88,7 @@ func (m *minder) runDaemon() (child.Exit, error) {
 	select {
 	case <-process.Exited():
 	case <-m.keeper.Left():
+		process.Signal(syscall.SIGCONT) // in case it is frozen
 		notify.Pause(context.Background(), farewell, process.Exited())
 		process.Terminate(0)
 		<-process.Exited()
