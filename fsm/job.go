@@ -222,6 +222,16 @@ func (s *State) Jobs(from proc.JobID) iter.Seq[*Job] {
 	}
 }
 
+// JobsBack yields the users' jobs newest first, from the given id down, or with 0 from the newest.
+func (s *State) JobsBack(from proc.JobID) iter.Seq[*Job] {
+	if from == 0 || from >= FirstTaskRun {
+		from = FirstTaskRun - 1
+	}
+	return func(yield func(*Job) bool) {
+		s.jobs.byID.Descend(from, func(_ proc.JobID, job *Job) bool { return yield(job) })
+	}
+}
+
 // Unfinished counts the jobs that have not ended.
 func (s *State) Unfinished() (pending, running int) {
 	return s.jobs.pending.Len(), s.jobs.running.Len()

@@ -70,6 +70,8 @@ type Page[T any] struct {
 type JobQuery struct {
 	From proc.JobID
 	Only bool
+	// Newest reverses the order, and makes a From of 0 the newest job.
+	Newest bool
 	Filter
 }
 

@@ -60,8 +60,11 @@ func (q queries) jobs(ctx context.Context, query api.JobQuery) (api.Page[api.Job
 		if err != nil {
 			return page, noteStale(err, stale)
 		}
-		size := 0
-		for job := range state.Jobs(query.From) {
+		size, jobs := 0, state.Jobs
+		if query.Newest {
+			jobs = state.JobsBack
+		}
+		for job := range jobs(query.From) {
 			if page.Next, page.More = uint64(job.ID), len(page.Items) == f.rows || size > pageBytes; page.More {
 				break
 			}

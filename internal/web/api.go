@@ -176,8 +176,12 @@ func routes(q api.Queries) []route {
 	return []route{
 		{"/v1/status", nil, one(func(r *request) (api.Status, error) { return q.Status(r.Context(), transport.None{}) })},
 		{"/v1/nodes", filters[:2], list(func(r *request) (api.Page[api.Node], error) { return nodePage(r.Context(), q, r.from, r.filter.Limit) })},
-		{"/v1/jobs", filters, list(func(r *request) (api.Page[api.Job], error) {
-			return q.Jobs(r.Context(), api.JobQuery{From: proc.JobID(r.from), Filter: r.filter})
+		{"/v1/jobs", append([]string{"order"}, filters...), list(func(r *request) (api.Page[api.Job], error) {
+			order := cmp.Or(r.query.Get("order"), "oldest")
+			if order != "oldest" && order != "newest" {
+				return api.Page[api.Job]{}, fault.Invalid.Errorf("order must be oldest or newest, not %q", order)
+			}
+			return q.Jobs(r.Context(), api.JobQuery{From: proc.JobID(r.from), Newest: order == "newest", Filter: r.filter})
 		})},
 		{"/v1/jobs/{job}/procs", filters, list(func(r *request) (api.Page[api.Process], error) {
 			return q.Processes(r.Context(), api.ProcessQuery{From: proc.Name{Job: r.name.Job, Rank: proc.Rank(r.from)}, Filter: r.filter})
