@@ -65,7 +65,7 @@ func rootCommand(mpiexec bool) *cobra.Command {
 		signalCommand(), cancelCommand(), retryCommand(), pruneCommand())
 	group("Clusters", upCommand(), downCommand(), daemonCommand(), allocCommand(), nodeCommand(), clustersCommand(), recoverCommand(), chaosCommand())
 	group("Asking", statusCommand(), nodesCommand(), jobsCommand(), psCommand(), lookupCommand(), whyCommand(), eventsCommand(),
-		kvCommand(), fenceCommand())
+		webCommand(), kvCommand(), fenceCommand())
 	root.AddCommand(daemonProcessCommand(), runTaskCommand(), fingerprintCommand())
 	root.AddCommand(versionCommand())
 	return root
