@@ -36,6 +36,10 @@ func (noProcesses) Resume() {}
 
 // startFakedNodes runs nodes of four slots in this process, and returns a client once all vote.
 func startFakedNodes(t testing.TB, nodes int) (*client.Client, clusterdir.Dir) {
+	return startNodesFaking(t, nodes, func(keeper.Task) keeper.TaskOutcome { return keeper.TaskOutcome{} })
+}
+
+func startNodesFaking(t testing.TB, nodes int, fake func(keeper.Task) keeper.TaskOutcome) (*client.Client, clusterdir.Dir) {
 	dir, err := clusterdir.Find(t.TempDir())
 	check(t, err)
 	t.Setenv("XDG_STATE_HOME", t.TempDir()) // where the directory gets listed
@@ -50,7 +54,7 @@ func startFakedNodes(t testing.TB, nodes int) (*client.Client, clusterdir.Dir) {
 		check(t, boot.ByHand(ctx, &options, boot.Request{}))
 		k := keeper.New(keeper.Config{
 			Name: name, Spool: spool.Dir(dir.Node(name).Spool()), Scratch: t.TempDir(), Starter: noProcesses{},
-			FakeTask: func(keeper.Task) keeper.TaskOutcome { return keeper.TaskOutcome{} },
+			FakeTask: fake,
 			Clock:    keeper.BootClock, Solitude: time.Hour, Log: log,
 		})
 		near, far := net.Pipe()
