@@ -1,10 +1,12 @@
 package integration
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -57,4 +59,37 @@ func TestRecoverPassesOverADamagedLog(t *testing.T) {
 	}
 	c.try("recover").expect(0, "passed over the log of node0", "3 nodes are up")
 	equal(t, "the value", c.run("kv", "get", "key"), "kept")
+}
+
+func TestADamagedLogIsRefilled(t *testing.T) {
+	t.Parallel()
+	for name, at := range map[string]func(log []byte) int{
+		"its root": func([]byte) int { return 0 },
+		"a value":  func(log []byte) int { return bytes.LastIndex(log, []byte("needle")) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := up(t, 3)
+			value := "needle" + strings.Repeat("x", 20<<10)
+			c.run("kv", "put", "key", value)
+			victim := c.node(c.head())
+			c.freeze(victim.PID)
+			logs, _ := filepath.Glob(filepath.Join(victim.DataDir, "raft-*", "raft.db"))
+			log, err := os.ReadFile(logs[0])
+			check(t, err)
+			clear(log[at(log):][:8<<10])
+			log = bytes.ReplaceAll(log, []byte("needle"), []byte("noodle")) // bolt may hold older copies of the page
+			check(t, os.WriteFile(logs[0], log, 0o600))
+			c.signal(victim.PID, syscall.SIGKILL)
+
+			c.await("the node to say so", func() bool {
+				text, _ := os.ReadFile(filepath.Join(victim.DataDir, "daemon.log"))
+				return bytes.Contains(text, []byte("log is damaged"))
+			})
+			c.await("the node to return", func() bool { return c.node(victim.Name).PID != victim.PID })
+			c.awaitVoters()
+			c.killNodes(c.othersThan(victim.Name)[0])
+			equal(t, "its copy", c.run("kv", "get", "key", "--via", victim.Name), value)
+		})
+	}
 }

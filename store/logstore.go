@@ -88,7 +88,15 @@ func (d *logStore) guard(write func() error) error {
 func (d *logStore) StoreLog(log *raft.Log) error { return d.StoreLogs([]*raft.Log{log}) }
 
 func (d *logStore) StoreLogs(logs []*raft.Log) error {
-	return d.guard(func() error { return d.BoltStore.StoreLogs(logs) })
+	return d.guard(func() error { return d.BoltStore.StoreLogs(withChecksums(logs)) })
+}
+
+func (d *logStore) GetLog(index uint64, log *raft.Log) error {
+	err := readLog(d.BoltStore, index, log)
+	if errors.Is(err, ErrDamaged) {
+		d.fail(err)
+	}
+	return err
 }
 
 // DeleteRange compacts in short transactions, since each holds up appends. A

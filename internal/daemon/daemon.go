@@ -79,7 +79,16 @@ func Start(config Config) (*Daemon, error) {
 		return nil, err
 	}
 	data := config.Dir.Node(config.Name)
-	member, logDir, err := data.OpenLog(config.Settings.Epoch, store.HasLog)
+	member, logDir, err := data.OpenLog(config.Settings.Epoch, func(dir string) bool {
+		if !store.HasLog(dir) {
+			return false
+		}
+		if err := store.CheckLog(dir); errors.Is(err, store.ErrDamaged) {
+			config.Log.Error("this node's log is damaged; it returns as a new member, and refills from the others", "dir", dir, "error", err)
+			return false
+		}
+		return true // any other trouble shows when it is opened
+	})
 	if err != nil {
 		return nil, err
 	}
