@@ -46,6 +46,9 @@ type Streams struct {
 	Progress func(Job)
 	// Note, if set, is told of restarts.
 	Note func(string)
+
+	turn    *sync.Mutex // to write, which a job shares with those that it spawned
+	spawned bool
 }
 
 // Attach copies a job's output from its beginning until the job ends, and
@@ -74,6 +77,7 @@ type follower struct {
 func (c *Client) copyOutput(ctx context.Context, id proc.JobID, streams Streams, follow bool) (Job, error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
+	streams.turn = cmp.Or(streams.turn, new(sync.Mutex))
 	f := &follower{client: c, id: id, follow: follow, streams: streams, fail: fail}
 	go func() {
 		if err := c.track(ctx, id, func(p api.Progress) bool {
@@ -97,7 +101,7 @@ func (c *Client) copyOutput(ctx context.Context, id proc.JobID, streams Streams,
 	if progress.Job.Kind == "farm" {
 		return f.copyTasks(ctx, progress)
 	}
-	return f.copyAttempts(ctx)
+	return f.copyFamily(ctx)
 }
 
 func (f *follower) await(ctx context.Context, ready func(*api.Progress) bool) (p *api.Progress, err error) {
@@ -161,7 +165,7 @@ func missing(copies []copied, outputs []fsm.Output) error {
 }
 
 func (f *follower) copyParts(ctx context.Context, ref keeper.PartRef, p *api.Progress) []copied {
-	printer := newPrinter(f.streams, f.id, p.Job.Total == 1)
+	printer := newPrinter(f.streams, f.id, p.Job.Total == 1 && !f.streams.spawned)
 	outputs := p.Attempts[ref.Run.Attempt].Outputs
 	copies := make([]copied, len(outputs))
 	var reading sync.WaitGroup

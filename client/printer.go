@@ -30,13 +30,13 @@ type printer struct {
 	job     proc.JobID
 	alone   bool // with one rank there is nothing to mix with
 
-	mu      sync.Mutex
+	mu      *sync.Mutex
 	partial map[source][]byte
 	prompt  *time.Timer
 }
 
 func newPrinter(streams Streams, job proc.JobID, alone bool) *printer {
-	return &printer{streams: streams, job: job, alone: streams.Label == nil && (alone || streams.Rank != nil), partial: map[source][]byte{}}
+	return &printer{streams: streams, mu: streams.turn, job: job, alone: streams.Label == nil && (alone || streams.Rank != nil), partial: map[source][]byte{}}
 }
 
 func (p *printer) print(decoder *spool.Decoder, data []byte) error {

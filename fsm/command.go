@@ -35,6 +35,7 @@ var opTypes = []func() Op{
 	newOp[Submit], newOp[Start], newOp[Stop], newOp[Signal], newOp[Report],
 	newOp[Deal], newOp[Judge], newOp[Retry], newOp[Hold], newOp[Prune], newOp[Drain],
 	newOp[Reincarnate], newOp[Retire],
+	newOp[Spawn], newOp[Publish], newOp[Unpublish],
 }
 
 func newOp[T any, P interface {

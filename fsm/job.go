@@ -71,9 +71,10 @@ type Spec struct {
 	Grace    time.Duration `codec:"grace"`   // from SIGTERM to SIGKILL
 	After    proc.JobID    `codec:"after"`   // a job that must succeed first
 	// Stdin is the rank that the submitter sends input to, if any.
-	Stdin  *proc.Rank `codec:"stdin"`
-	Farm   *FarmSpec  `codec:"farm"`
-	Parent *Parent    `codec:"parent"`
+	Stdin   *proc.Rank `codec:"stdin"`
+	Farm    *FarmSpec  `codec:"farm"`
+	Parent  *Parent    `codec:"parent"`
+	Spawner *Spawner   `codec:"spawner,omitempty"`
 }
 
 // Ranks returns the number of ranks asked for, or 0 for one in every slot.
@@ -133,6 +134,8 @@ type Job struct {
 	Run  Run   `codec:"run"`
 	// Earlier holds the attempts that were cut short and started again.
 	Earlier []Attempt `codec:"earlier"`
+	// Spawned lists the jobs that its ranks have started, in all attempts.
+	Spawned []proc.JobID `codec:"spawned,omitempty"`
 
 	// Recorded is the last phase that an event told of.
 	Recorded *Phase `codec:"recorded"`

@@ -104,8 +104,10 @@ func (s *State) settle(job *Job) {
 		return
 	}
 	if job.Run.Unfinished > 0 {
+		s.stopSpawned(job)
 		return
 	}
+	s.unpublishAll(&job.Run)
 	switch cause := job.Outcome.Cause; {
 	case cause == NodeLoss && job.Attempt() < job.Spec.Restarts:
 		job.again(job.Outcome.Reason)
@@ -123,6 +125,9 @@ func (s *State) settle(job *Job) {
 	s.jobs.file(job)
 	if job.Spec.Parent != nil {
 		s.taskRunEnded(job)
+	}
+	if job.Spec.Spawner != nil {
+		s.spawnedEnded(job)
 	}
 }
 

@@ -12,8 +12,8 @@ import (
 type Run struct {
 	Since      uint64   `codec:"since"` // the index of the entry that started it
 	Map        proc.Map `codec:"map"`
-	Parts      []Part   `codec:"parts"` // in order of vpid
-	Unfinished int      `codec:"unfinished"`
+	Parts      []Part   `codec:"parts"`      // in order of vpid
+	Unfinished int      `codec:"unfinished"` // parts and spawned jobs
 	Fence      Fence    `codec:"fence"`
 	Signals    []Signal `codec:"signals"`
 	// Counts of the ranks that have exited by themselves, well and badly.
@@ -21,6 +21,8 @@ type Run struct {
 	Crashed   int `codec:"crashed"`
 	// Stricken is set if a node died under it, as opposed to leaving or being drained.
 	Stricken bool `codec:"stricken"`
+	// Names lists what its ranks have published.
+	Names []string `codec:"names,omitempty"`
 }
 
 // PartState says whether a part can still have processes.

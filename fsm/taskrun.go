@@ -78,6 +78,7 @@ func (s *State) endTaskRun(farm *Job, ticket uint64, ending Ending) Ending {
 		s.forgetTaskRun(farm, job.ID)
 	} else {
 		job.Outcome = Outcome{Cancellation, StatusTerminated, "its task is over"}
+		s.stopSpawned(job)
 	}
 	return ending
 }

@@ -108,20 +108,23 @@ func againstHydra(b *testing.B, slots string, job []string, output ...string) {
 	needTool(b, "mpiexec.hydra", "MPICH")
 	c := up(b, 4, "--slots", slots)
 	hosts := strings.ReplaceAll("127.0.0.1:N,127.0.0.2:N,127.0.0.3:N,127.0.0.4:N", "N", slots)
-	muster := slices.Concat([]string{executable("muster"), "run"}, job)
-	hydra := slices.Concat([]string{"mpiexec.hydra", "-launcher", "fork", "-localhost", "127.0.0.1", "-hosts", hosts}, job)
+	sideBySide(b, c, "hydra", []string{"mpiexec.hydra", "-launcher", "fork", "-localhost", "127.0.0.1", "-hosts", hosts}, job, output...)
+}
+
+func sideBySide(b *testing.B, c *cluster, name string, launcher, job []string, output ...string) {
+	muster, rival := slices.Concat([]string{executable("muster"), "run"}, job), slices.Concat(launcher, job)
 	measure := func(argv []string) time.Duration {
 		cmd := c.program(argv[0], argv[1:]...)
 		cmd.startFed() // an idle stdin, as at a terminal
 		return cmd.wait().expect(0).expectLines(output...).cmd.took
 	}
 	measure(muster)
-	measure(hydra)
+	measure(rival)
 	var ours, theirs trials
 	for b.Loop() {
-		ours, theirs = append(ours, measure(muster)), append(theirs, measure(hydra))
+		ours, theirs = append(ours, measure(muster)), append(theirs, measure(rival))
 	}
 	ours.report(b)
-	b.ReportMetric(theirs.medianMS(), "hydra-median-ms")
-	b.ReportMetric(ours.medianMS()/theirs.medianMS(), "muster/hydra")
+	b.ReportMetric(theirs.medianMS(), name+"-median-ms")
+	b.ReportMetric(ours.medianMS()/theirs.medianMS(), "muster/"+name)
 }

@@ -84,9 +84,14 @@ func skipWithout(t testing.TB, lacking string) {
 	if os.Getenv("CI") != "" {
 		t.Fatalf("needs %s, and nothing may be skipped with CI set", lacking)
 	}
-	skips.mu.Lock()
-	defer skips.mu.Unlock()
-	skips.tests[lacking] = append(skips.tests[lacking], t.Name())
+	skips.skip(t, lacking)
+}
+
+func (s *skipList) skip(t testing.TB, lacking string) {
+	t.Helper()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tests[lacking] = append(s.tests[lacking], t.Name())
 	t.Skip("needs " + lacking)
 }
 

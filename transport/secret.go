@@ -51,6 +51,9 @@ func (s Secret) Cluster() string { return hex.EncodeToString(s.derive("cluster i
 // GossipKey returns the AES key for gossip packets.
 func (s Secret) GossipKey() []byte { return s.derive("gossip") }
 
+// PMIxToken returns a word that other users cannot guess, for the names of jobs.
+func (s Secret) PMIxToken() string { return hex.EncodeToString(s.derive("pmix")[:12]) }
+
 func (s Secret) derive(purpose string) []byte {
 	key, err := hkdf.Key(sha256.New, []byte(*s.key), nil, "muster "+purpose, 32)
 	if err != nil {

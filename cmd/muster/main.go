@@ -66,7 +66,7 @@ func rootCommand(mpiexec bool) *cobra.Command {
 	group("Clusters", upCommand(), downCommand(), daemonCommand(), allocCommand(), nodeCommand(), clustersCommand(), recoverCommand(), chaosCommand())
 	group("Asking", statusCommand(), nodesCommand(), jobsCommand(), psCommand(), lookupCommand(), whyCommand(), eventsCommand(),
 		webCommand(), kvCommand(), fenceCommand())
-	root.AddCommand(daemonProcessCommand(), runTaskCommand(), fingerprintCommand())
+	root.AddCommand(daemonProcessCommand(), runTaskCommand(), pmixServerCommand(), fingerprintCommand())
 	root.AddCommand(versionCommand())
 	return root
 }

@@ -157,6 +157,7 @@ type Progress struct {
 	Since     uint64     // the index at which the last attempt started, or 0
 	Stdin     *proc.Vpid // where the rank that takes input is, in that attempt
 	RetriedAt int        // where a farm's results since its last retry begin
+	Spawned   []proc.JobID
 }
 
 // OutputQuery asks for output from one node, through any daemon.

@@ -150,7 +150,9 @@ func (d *Daemon) serve(cluster string, custody *custody) {
 	queries{reader, cluster}.register(mux)
 	keys{reader}.register(mux)
 	jobs{reader}.register(mux)
-	streams{reader, d.endpoint, d.config.Link, custody.spool, d.config.Dir}.register(mux)
+	streams := streams{reader, d.endpoint, d.config.Link, custody.spool, d.config.Dir}
+	streams.register(mux)
+	ranks{streams}.register(mux)
 	lifecycle{reader, d.agent, d.gossip}.register(mux)
 }
 

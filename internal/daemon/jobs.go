@@ -118,7 +118,7 @@ func (j jobs) await(ctx context.Context, q api.ProgressQuery) (progress api.Prog
 }
 
 func progressOf(job *fsm.Job) api.Progress {
-	progress := api.Progress{Changed: job.Changed, Job: describeJob(job, false), Attempts: job.Attempts(), Since: job.Run.Since}
+	progress := api.Progress{Changed: job.Changed, Job: describeJob(job, false), Attempts: job.Attempts(), Since: job.Run.Since, Spawned: job.Spawned}
 	if job.Farm != nil {
 		progress.RetriedAt = job.Farm.RetriedAt
 	}

@@ -138,15 +138,12 @@ func fillDealing(dealing *keeper.Dealing, job *fsm.Job, hand *fsm.Hand, need kee
 }
 
 func (a *agent) supply(ctx context.Context, need keeper.Need) error {
-	launch := keeper.Launching{Run: need.Run, Node: a.id.Node}
+	var launch keeper.Launching
 	var fence fsm.Fence
 	a.store.View(func(state *fsm.State) {
 		if job, err := state.Job(need.Run.Job); err == nil && job.Attempt() == need.Run.Attempt {
-			launch.Spec, launch.Map, fence = job.Spec, job.Run.Map, job.Run.Fence
-			for _, node := range state.Eligible(job.Spec) {
-				launch.Universe += node.Slots
-			}
-			launch.Universe = max(launch.Universe, job.Size())
+			launch, fence = launching(state, job), job.Run.Fence
+			launch.Node = a.id.Node
 		}
 	})
 	switch {

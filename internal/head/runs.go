@@ -11,12 +11,15 @@ import (
 // start starts the parallel jobs that fit, in order. It waits while any node is
 // in doubt, so that a map does not depend on who reconnected first.
 func (b *board) start(jobs []*fsm.Job) (ops []fsm.Op) {
-	for i, job := range jobs {
+	// A spawner holds slots while it waits, so what it spawns must not queue behind jobs that want them.
+	spawned := func(job *fsm.Job) bool { return job.Spec.Spawner != nil }
+	first := slices.DeleteFunc(slices.Clone(jobs), func(job *fsm.Job) bool { return !spawned(job) })
+	for i, job := range append(first, slices.DeleteFunc(jobs, spawned)...) {
 		if !b.settled || i > 0 && !slices.ContainsFunc(b.order, func(s *seat) bool { return !s.noRuns }) {
 			break
 		}
 		switch ranks, err := b.place(job.Spec); {
-		case err != nil && (b.draining() || job.Spec.Parent != nil): // those nodes may be resumed, and a farm waits for more
+		case err != nil && (b.draining() && !spawned(job) || job.Spec.Parent != nil): // those nodes may be resumed, and a farm waits for more
 		case err != nil && job.Attempt() > 0:
 			ops = append(ops, reject(job, fsm.StatusMuster, "%s, and the job %v", job.Earlier[job.Attempt()-1].Reason, err))
 		case err != nil:

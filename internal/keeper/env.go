@@ -31,7 +31,7 @@ var (
 	// from either side they would make MPI abort, or give all ranks one number.
 	launcherVariables = patterns{
 		"PMI_*", "PMIX_*", "PRTE_*", "HYDI_*", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", "FLUX_JOB_ID",
-		"OMPI_COMM_WORLD_*", "OMPI_MCA_ess*", "OMPI_MCA_orte_hnp_uri", "OMPI_MCA_orte_local_daemon_uri",
+		"OMPI_COMM_WORLD_*", "OMPI_MCA_ess*", "OMPI_MCA_orte_ess*", "OMPI_MCA_orte_hnp_uri", "OMPI_MCA_orte_local_daemon_uri",
 		"SLURM_STEP*", "SLURM_CPU_BIND*", "SLURM_PMI*", "SLURM_SRUN_*", "SLURM_PROCID", "SLURM_LOCALID", "SLURM_GTIDS",
 		"SLURM_NTASKS", "SLURM_NPROCS", "SLURM_TASKS_PER_NODE", "SLURM_TASK_PID",
 		"SLURM_NODEID", "SLURM_NNODES", "SLURM_NODELIST", "SLURM_LAUNCH_NODE_IPADDR", "SLURM_DISTRIBUTION", "SLURM_OVERLAP",
@@ -57,6 +57,22 @@ func jobEnv(submitter, node []string, own ...string) []string {
 	return slices.Clip(append(env, own...))
 }
 
+func namesOf(variables []string) (names patterns) {
+	for _, variable := range variables {
+		name, _, _ := strings.Cut(variable, "=")
+		names = append(names, name)
+	}
+	return names
+}
+
+// overlay returns env with the variables added, in place of any of the same names.
+func overlay(env []string, variables ...string) []string {
+	if len(variables) == 0 {
+		return slices.Clip(env)
+	}
+	return slices.Clip(append(slices.DeleteFunc(slices.Clone(env), namesOf(variables).match), variables...))
+}
+
 func (c *Config) jobVariables(job proc.JobID, size int, scratch string) []string {
 	return []string{
 		"MUSTER_DIR=" + c.ClusterDir, "MUSTER_NODE=" + c.Name, "MUSTER_TMPDIR=" + scratch,
@@ -78,8 +94,8 @@ func (c *Config) runVariables(run fsm.RunID, parent *fsm.Parent, size int, scrat
 // setting of each counts, and a process's place in its job cannot be set.
 func override(env, explicit []string) []string {
 	for _, variable := range explicit {
-		if name, _, _ := strings.Cut(variable, "="); userSettings.match(variable) || !launcherVariables.match(variable) {
-			env = append(slices.DeleteFunc(slices.Clone(env), func(old string) bool { return strings.HasPrefix(old, name+"=") }), variable)
+		if userSettings.match(variable) || !launcherVariables.match(variable) {
+			env = overlay(env, variable)
 		}
 	}
 	return env

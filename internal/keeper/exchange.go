@@ -3,6 +3,9 @@ package keeper
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
+	"strconv"
 	"sync"
 
 	"github.com/muster-hpc/muster/fsm"
@@ -27,7 +30,13 @@ type exchange struct {
 	size      int // of unsent
 	announced int
 	completed int
+	blobs     map[string][]byte // the nodes' PMIx data in the last fence, by key
+
+	nodeFence sync.Mutex // libpmix may ask for a fence before the last has ended
 }
+
+// blobPrefix starts the key of a node's PMIx data.
+const blobPrefix = "pmix/"
 
 type attendance struct {
 	entered int    // the number of the last fence that the rank entered
@@ -47,11 +56,17 @@ func (x *exchange) open(ranks []proc.Rank) {
 func (x *exchange) put(rank proc.Rank, key, value string) error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	card := fsm.Card{Rank: rank, Key: key, Value: proc.ValueOf(value)}
+	err := x.addLocked(fsm.Card{Rank: rank, Key: key, Value: proc.ValueOf(value)})
+	if err == nil {
+		x.values[key] = value
+	}
+	return err
+}
+
+func (x *exchange) addLocked(card fsm.Card) error {
 	if x.size+card.Size() > maxFenceSize {
 		return fmt.Errorf("a node's ranks may put %d bytes between fences", maxFenceSize)
 	}
-	x.values[key] = value
 	x.unsent, x.size = append(x.unsent, card), x.size+card.Size()
 	return nil
 }
@@ -80,6 +95,34 @@ func (x *exchange) fence(ctx context.Context, rank proc.Rank, token uint64) erro
 	return x.released.Until(ctx, func() bool { return !x.behind(number) })
 }
 
+// fenceNode enters all the node's ranks in the next fence, with the data that
+// libpmix has gathered from them. It returns the data of all nodes.
+func (x *exchange) fenceNode(ctx context.Context, node proc.Vpid, data []byte) (all []byte, err error) {
+	x.nodeFence.Lock()
+	defer x.nodeFence.Unlock()
+	x.mu.Lock()
+	number := x.completed + 1
+	if len(data) > 0 {
+		first := slices.Min(slices.Collect(maps.Keys(x.ranks)))
+		err = x.addLocked(fsm.Card{Rank: first, Key: blobPrefix + strconv.Itoa(int(node)), Value: proc.ValueOf(data)})
+	}
+	if err == nil {
+		for _, a := range x.ranks {
+			if !a.exited {
+				a.entered = number
+			}
+		}
+		x.announceIfFull()
+	}
+	x.mu.Unlock()
+	if err == nil {
+		err = x.released.Until(ctx, func() bool { return !x.behind(number) })
+	}
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return slices.Concat(slices.Collect(maps.Values(x.blobs))...), err
+}
+
 // exit calls report before any fence can be announced without the rank, so
 // that the state machine knows the fence is short of one.
 func (x *exchange) exit(rank proc.Rank, report func(fences int)) {
@@ -102,7 +145,7 @@ func (x *exchange) announceIfFull() {
 	if waiting && x.announced == x.completed {
 		x.announced++
 		x.announce(x.unsent)
-		x.unsent, x.size = nil, 0
+		x.unsent, x.size, x.blobs = nil, 0, map[string][]byte{}
 	}
 }
 
@@ -120,7 +163,11 @@ func (x *exchange) release(r Releasing) {
 		return
 	}
 	for _, card := range r.Cards {
-		x.values[card.Key] = string(card.Value.Data)
+		if card.Value.Type == proc.TypeBytes { // PMI puts only strings
+			x.blobs[card.Key] = card.Value.Data
+		} else {
+			x.values[card.Key] = string(card.Value.Data)
+		}
 	}
 	if r.Last {
 		x.completed = r.Fence

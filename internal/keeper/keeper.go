@@ -28,6 +28,12 @@ type Config struct {
 	Env        []string // the node's own environment
 	GPUs       []string
 	Starter    child.Starter
+	Commons    Commons
+	// PMIxServer is the command that serves PMIx on its descriptor 3.
+	PMIxServer []string
+	PMIxToken  string
+	// SharedMemory starts the paths of jobs' directories in memory.
+	SharedMemory string
 	// TaskRunner returns the command that, followed by a task's own, runs it as a parallel job.
 	TaskRunner func(TaskRun) []string
 	// FakeTask, if set, stands in for tasks' processes, to measure all the rest.
@@ -51,6 +57,7 @@ type Keeper struct {
 	journal journal
 	lease   *lease
 	devices devices
+	servers servers
 	ordered notify.Signal
 	working sync.WaitGroup
 	leaving chan struct{}
@@ -66,6 +73,7 @@ type Keeper struct {
 func New(config Config) *Keeper {
 	k := &Keeper{config: config, parts: map[fsm.RunID]*part{}, leaving: make(chan struct{}), left: make(chan struct{})}
 	k.lease = newLease(config, k.left, k.Leave)
+	k.servers = servers{config: &k.config, lease: k.lease, byLibrary: map[string]*server{}}
 	k.devices.give(config.GPUs)
 	Deal.Handle(&k.Mux, k.deal)
 	Obey.Handle(&k.Mux, k.obey)
@@ -75,6 +83,7 @@ func New(config Config) *Keeper {
 	AwaitOutput.Handle(&k.Mux, k.awaitOutput)
 	WriteInput.Handle(&k.Mux, k.writeInput)
 	EnterFence.Handle(&k.Mux, k.enterFence)
+	Export.Handle(&k.Mux, k.export)
 	Leave.Handle(&k.Mux, func(context.Context, transport.None) (transport.None, error) {
 		k.Leave()
 		return transport.None{}, nil
@@ -100,6 +109,7 @@ func (k *Keeper) Leave() {
 	}
 	go func() {
 		k.working.Wait()
+		k.servers.close()
 		k.journal.noteLeft()
 		close(k.left)
 	}()
@@ -170,7 +180,7 @@ func (k *Keeper) obeyParts(orders []PartOrder) (needs []Need) {
 	for _, order := range orders {
 		p := k.parts[order.Run]
 		if p == nil {
-			p = newPart(&k.config, order.Run, &k.journal, k.lease)
+			p = newPart(&k.config, order.Run, &k.journal, k.lease, &k.servers)
 		}
 		delete(k.parts, order.Run)
 		parts[order.Run] = p

@@ -34,7 +34,14 @@ type part struct {
 	// stopping ends when the part is told to stop.
 	stopping context.Context
 	tellStop context.CancelFunc
-	launch   Launching // set once, by prepare
+	launch   Launching           // set once, by prepare
+	local    map[proc.Rank]*rank // likewise
+
+	servers *servers
+	// admitted is closed once server and sharedMemory, which a part may lack, are settled.
+	admitted     chan struct{}
+	server       *server
+	sharedMemory string
 
 	mu        sync.Mutex
 	grace     time.Duration
@@ -44,8 +51,8 @@ type part struct {
 	signalled int
 }
 
-func newPart(config *Config, id fsm.RunID, journal *journal, lease *lease) *part {
-	p := &part{config: config, id: id, journal: journal, lease: lease, input: newInput()}
+func newPart(config *Config, id fsm.RunID, journal *journal, lease *lease, servers *servers) *part {
+	p := &part{config: config, id: id, journal: journal, lease: lease, input: newInput(), servers: servers, admitted: make(chan struct{})}
 	p.stopping, p.tellStop = context.WithCancel(context.Background())
 	p.exchange = &exchange{announce: func(cards []fsm.Card) { p.report(fsm.News{Fenced: &fsm.Fenced{Cards: cards}}) }}
 	p.output = newOutput(config.Spool.RunFile(id), func(err error) {
@@ -83,7 +90,12 @@ func (p *part) prepare(l Launching, nodeTimeout time.Duration) bool {
 		return false
 	}
 	p.launch, p.grace = l, l.Spec.Grace
-	p.exchange.open(l.Map.Ranks(l.Node))
+	numbers := l.Map.Ranks(l.Node)
+	p.local = make(map[proc.Rank]*rank, len(numbers))
+	for _, number := range numbers {
+		p.local[number] = &rank{part: p, number: number}
+	}
+	p.exchange.open(numbers)
 	p.input.patience = max(nodeTimeout, 4*Hold)
 	return true
 }
@@ -114,7 +126,7 @@ func (p *part) deliverSignals() {
 }
 
 func (p *part) run() {
-	scratch := filepath.Join(p.config.Scratch, fmt.Sprintf("%d.%d", p.id.Job, p.id.Attempt))
+	scratch := p.config.scratchOf(p.id)
 	// MPICH names shared memory after the key-value space, so each attempt has its own.
 	job := pmi.Job{
 		KVSName:  fmt.Sprintf("muster-%s-%d-%d", p.config.Cluster, p.id.Job, p.id.Attempt),
@@ -132,13 +144,21 @@ func (p *part) run() {
 	p.endLeftovers()
 	p.input.close()
 	size := p.output.close()
-	if err := disk.RemoveTree(scratch); err != nil {
-		p.config.Log.Warn("remove a job's temporary directory", "error", err)
+	p.tellStop() // which ends what is still being asked for the ranks
+	for _, dir := range []string{scratch, p.sharedMemory} {
+		if err := disk.RemoveTree(dir); err != nil {
+			p.config.Log.Warn("remove a job's temporary directory", "error", err)
+		}
 	}
 	if killed {
 		pmi.RemoveSegments(job.KVSName)
 	}
 	p.report(fsm.News{Finished: &fsm.Finished{Output: size}})
+	p.dismiss()
+}
+
+func (c *Config) scratchOf(run fsm.RunID) string {
+	return filepath.Join(c.Scratch, fmt.Sprintf("%d.%d", run.Job, run.Attempt))
 }
 
 func (p *part) startRanks(job pmi.Job, scratch string, running *sync.WaitGroup) error {
@@ -147,11 +167,15 @@ func (p *part) startRanks(job pmi.Job, scratch string, running *sync.WaitGroup) 
 	}
 	env := jobEnv(p.launch.Spec.Env, p.config.Env, p.config.runVariables(p.id, p.launch.Spec.Parent, job.Size, scratch)...)
 	numbers := p.launch.Map.Ranks(p.launch.Node)
+	env, forPMIx, err := p.admit(env, numbers)
+	if err != nil {
+		return err
+	}
 	for local, number := range numbers {
-		r := &rank{part: p, number: number}
+		r := p.local[number]
 		own := append(pmi.Env(pmiFD, number, job.Size, local, len(numbers)),
 			"MUSTER_RANK="+strconv.Itoa(int(number)), "MUSTER_LOCAL_RANK="+strconv.Itoa(local))
-		if err := r.start(job, append(env, own...)); err != nil {
+		if err := r.start(job, append(overlay(env, forPMIx[local]...), own...)); err != nil {
 			return err
 		}
 		p.adopt(r)

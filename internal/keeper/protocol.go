@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/pmix"
 	"github.com/muster-hpc/muster/proc"
 	"github.com/muster-hpc/muster/transport"
 )
@@ -19,6 +20,7 @@ const (
 	AwaitOutput transport.Method[OutputQuery, OutputProgress]    = "awaitoutput"
 	WriteInput  transport.Method[Input, InputProgress]           = "input"
 	EnterFence  transport.Method[FenceEntry, transport.None]     = "fence"
+	Export      transport.Method[Exporting, []byte]              = "export"
 	Leave       transport.Method[transport.None, transport.None] = "leave"
 )
 
@@ -98,6 +100,7 @@ type Launching struct {
 	Spec     *fsm.Spec
 	Map      proc.Map
 	Node     proc.Vpid
+	Nodes    []pmix.Node // all that the map names
 	Universe int
 }
 

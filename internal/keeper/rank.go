@@ -27,6 +27,9 @@ type rank struct {
 	stderr  *capture
 	pmi     *os.File
 	inMPI   atomic.Bool // between init and finalize
+	exited  atomic.Bool
+	// connections counts the programs that the rank has run with PMIx.
+	connections atomic.Int32
 }
 
 func (r *rank) start(job pmi.Job, env []string) error {
@@ -78,6 +81,10 @@ func (r *rank) await() {
 		exited.Fences = fences
 		p.report(fsm.News{Exited: exited})
 	})
+	r.exited.Store(true)
+	if p.server != nil {
+		p.checkAttendance()
+	}
 }
 
 // close is called once nothing that the rank started is left to write.

@@ -46,7 +46,11 @@ func Owner(secret transport.Secret, name string) string { return secret.Cluster(
 // CleanUp removes what a node that is no longer running left on this host.
 func CleanUp(owner string) error {
 	child.Sweep(owner)
-	return clusterdir.RemoveScratch(owner)
+	return removeFiles(owner)
+}
+
+func removeFiles(owner string) error {
+	return errors.Join(clusterdir.RemoveScratch(owner), removeSharedMemory(owner))
 }
 
 // RunKeeper makes this process a node's keeper until the node has left, which
@@ -72,7 +76,7 @@ func RunKeeper(ctx context.Context, options daemon.Options, started func(), log 
 	if err != nil {
 		return err
 	}
-	if err := clusterdir.RemoveScratch(owner); err != nil {
+	if err := removeFiles(owner); err != nil {
 		return err
 	}
 	scratch, err := clusterdir.Scratch(owner)
@@ -86,13 +90,14 @@ func RunKeeper(ctx context.Context, options daemon.Options, started func(), log 
 		Env: os.Environ(), GPUs: options.GPUs, TaskRunner: taskRunner, Starter: supervisor, Binder: topology.NewBinder(),
 		Clock: keeper.BootClock, Solitude: solitude, Log: log,
 		Terminated: watchTermination(ctx),
+		Commons:    commons{options.Dir}, PMIxServer: []string{Executable(), PMIxCommand}, PMIxToken: secret.PMIxToken(), SharedMemory: sharedMemory(owner),
 	})
 	context.AfterFunc(ctx, k.Leave)
 	go boundLog(ctx, data.LogFile())
 	err = newMinder(k, supervisor, options, started, log).mind()
 	k.Leave()
 	<-k.Left()
-	return errors.Join(err, clusterdir.RemoveScratch(owner), withdraw(options))
+	return errors.Join(err, removeFiles(owner), withdraw(options))
 }
 
 // TaskCommand is the argument with which a keeper runs this executable to make

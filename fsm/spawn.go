@@ -1,0 +1,102 @@
+package fsm
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/place"
+	"github.com/muster-hpc/muster/proc"
+)
+
+// What a rank spawns is a job of its own, tied to the spawner's: that lasts
+// until it has ended, and either fails or is stopped with the other.
+
+// RankID names a rank of one attempt at a job.
+type RankID struct {
+	Run  RunID     `codec:"run"`
+	Rank proc.Rank `codec:"rank"`
+}
+
+// Compare orders by job, attempt and rank.
+func (id RankID) Compare(other RankID) int {
+	return cmp.Or(cmp.Compare(id.Run.Job, other.Run.Job), cmp.Compare(id.Run.Attempt, other.Run.Attempt), cmp.Compare(id.Rank, other.Rank))
+}
+
+// Spawner is the rank that started a job, and what it passed on.
+type Spawner struct {
+	By      RankID `codec:"by"`
+	Cards   []Card `codec:"cards"`   // there for the new ranks to get from the start
+	Library string `codec:"library"` // the libpmix that serves the spawner
+}
+
+// Spawn queues a job for a running rank.
+type Spawn struct {
+	Spawner Spawner `codec:"spawner"`
+	Apps    []App   `codec:"apps"`
+}
+
+// LiveRun returns the job of an attempt that is running and is not being stopped.
+func (s *State) LiveRun(run RunID) (*Job, error) {
+	job, err := s.Job(run.Job)
+	if err == nil && (job.State != Running || job.Farm != nil || job.Attempt() != run.Attempt || job.Outcome.Cause != NoCause) {
+		return nil, fault.NotFound.Errorf("job %d is not running", run.Job)
+	}
+	return job, err
+}
+
+func (op *Spawn) apply(s *State) Result {
+	parent, err := s.LiveRun(op.Spawner.By.Run)
+	if err != nil {
+		return refuseWith(err)
+	}
+	if slices.ContainsFunc(op.Apps, func(a App) bool { return a.Ranks < 1 }) {
+		return refuse(fault.Invalid, "a spawn needs a positive number of ranks")
+	}
+	for i, app := range op.Apps {
+		if app.Dir != "" && !path.IsAbs(app.Dir) {
+			op.Apps[i].Dir = path.Join(parent.Spec.Dir, app.Dir)
+		}
+	}
+	// It cannot wait for slots, since its spawner holds some and waits for it.
+	spec := Spec{Apps: op.Apps, Dir: parent.Spec.Dir, Env: parent.Spec.Env, Grace: parent.Spec.Grace,
+		Policy: place.Policy{Oversubscribe: true}, Spawner: &op.Spawner}
+	for _, host := range parent.Spec.Hosts {
+		if !slices.ContainsFunc(spec.Hosts, func(h Host) bool { return h.Node == host.Node }) {
+			spec.Hosts = append(spec.Hosts, host)
+		}
+	}
+	result := (&Submit{spec}).apply(s)
+	if result.Refusal == nil {
+		parent = s.edit(parent.ID)
+		parent.Spawned = append(parent.Spawned, result.Job)
+		parent.Run.Unfinished++
+	}
+	return result
+}
+
+// stopSpawned passes on a job's stop. The last of its spawned jobs to end settles it.
+func (s *State) stopSpawned(job *Job) {
+	if job.Outcome.Cause == NoCause {
+		return
+	}
+	outcome := Outcome{Cancellation, StatusTerminated, fmt.Sprintf("job %d, which spawned it, was stopped", job.ID)}
+	for _, id := range job.Spawned {
+		if child, err := s.Job(id); err == nil && !child.State.Ended() && child.Outcome.Cause == NoCause {
+			s.stop(s.edit(id), outcome)
+		}
+	}
+}
+
+func (s *State) spawnedEnded(child *Job) {
+	parent := s.edit(child.Spec.Spawner.By.Run.Job)
+	parent.Run.Unfinished--
+	outcome := child.Outcome
+	if outcome.Cause != NoCause && outcome.Cause != NodeLoss {
+		outcome.Cause = RankFailure
+	}
+	outcome.Reason = fmt.Sprintf("spawned job %d: %s", child.ID, cmp.Or(outcome.Reason, child.State.String()))
+	s.stop(parent, outcome)
+}

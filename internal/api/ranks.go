@@ -1,0 +1,16 @@
+package api
+
+import (
+	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/keeper"
+	"github.com/muster-hpc/muster/internal/pmix"
+	"github.com/muster-hpc/muster/transport"
+)
+
+// The calls made on behalf of ranks. Those that wait answer nil if they have nothing yet.
+const (
+	AwaitKey     transport.Method[string, *fsm.Item]              = "awaitkey"
+	AwaitRun     transport.Method[fsm.RunID, *keeper.Launching]   = "awaitrun"
+	AwaitMeeting transport.Method[keeper.Meeting, *pmix.Gathered] = "awaitmeeting"
+	Export       transport.Method[keeper.Exporting, []byte]       = "export"
+)

@@ -1,0 +1,119 @@
+package keeper
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/child"
+	"github.com/muster-hpc/muster/internal/pmix"
+	"github.com/muster-hpc/muster/proc"
+)
+
+// admit gives the part a PMIx server if its programs may want one. It returns
+// the job's environment with what that adds, and the variables of each rank.
+func (p *part) admit(env []string, numbers []proc.Rank) (_ []string, own [][]string, err error) {
+	defer close(p.admitted)
+	own = make([][]string, len(numbers))
+	verdict := p.survey(env)
+	if verdict.Need == pmix.Never {
+		return env, own, nil
+	}
+	if verdict.Library == "" {
+		err = errors.New("none was found")
+	} else if p.server, err = p.servers.acquire(p.stopping, verdict.Library); err != nil {
+		p.config.Log.Warn("start a PMIx server", "error", err)
+	}
+	switch {
+	case err != nil && verdict.Need == pmix.Surely:
+		return nil, nil, fmt.Errorf("the program needs PMIx, and there is no usable libpmix: %w; set %s to the path of one", err, pmix.LibraryVariable)
+	case err != nil && p.launch.Map.Size() > 1:
+		return overlay(env, pmix.Tripwire...), own, nil
+	case err != nil:
+		return env, own, nil
+	}
+	go p.watchServer()
+	if err := p.server.join(p); err != nil {
+		return nil, nil, err
+	}
+	ids := make([]fsm.RankID, len(numbers))
+	for local, number := range numbers {
+		ids[local] = fsm.RankID{Run: p.id, Rank: number}
+	}
+	if own, err = pmix.Admit.Call(p.stopping, p.server.conn, ids); err != nil {
+		return nil, nil, err
+	}
+	for local, number := range numbers {
+		own[local] = append(own[local], pmix.RankEnv(number, p.launch.Map.Size(), local, len(numbers))...)
+	}
+	if p.config.SharedMemory != "" {
+		p.sharedMemory, _ = os.MkdirTemp(filepath.Split(p.config.SharedMemory)) // scratch will do instead
+	}
+	defaults := pmix.Defaults(cmp.Or(p.sharedMemory, p.config.scratchOf(p.id)), len(numbers) > runtime.NumCPU())
+	return overlay(defaults, env...), own, nil
+}
+
+// survey judges all the job's programs, so that every node comes to the same library.
+func (p *part) survey(env []string) (greatest pmix.Verdict) {
+	spec := p.launch.Spec
+	for _, app := range spec.Apps {
+		verdict := p.servers.surveyor.Survey(child.Spec{Argv: app.Argv, Env: override(env, app.Env), Dir: cmp.Or(app.Dir, spec.Dir)})
+		if verdict.Need > greatest.Need || verdict.Need == greatest.Need && greatest.Library == "" {
+			greatest = verdict
+		}
+	}
+	if spec.Spawner != nil && spec.Spawner.Library != "" { // ranks on one node can connect only through one server
+		greatest.Library = spec.Spawner.Library
+	}
+	return greatest
+}
+
+func (p *part) watchServer() {
+	select {
+	case <-p.server.conn.Done():
+		if p.stopping.Err() == nil {
+			p.fail(fsm.StatusMuster, "the PMIx server on %s died", p.config.Name)
+		}
+	case <-p.stopping.Done():
+	}
+}
+
+// dismiss undoes admit, once the ranks are gone and the part has been told to stop.
+func (p *part) dismiss() {
+	if p.server == nil {
+		return
+	}
+	spoiled := false
+	for _, r := range p.ranks {
+		spoiled = spoiled || r.inMPI.Load() && r.connections.Load() > 0
+	}
+	p.server.leave(p)
+	p.servers.release(p.server, spoiled)
+}
+
+// connect notes that the rank has begun to use PMIx.
+func (r *rank) connect() error {
+	r.Init()
+	r.connections.Add(1)
+	r.part.checkAttendance()
+	return os.MkdirAll(proc.Scratch(r.part.config.scratchOf(r.part.id), r.number), 0o700)
+}
+
+// checkAttendance fails a job whose ranks wait in MPI_Init for one that has
+// exited. libpmix says nothing of a fence until all the node's ranks are in it.
+func (p *part) checkAttendance() {
+	var most int32
+	for _, r := range p.local {
+		most = max(most, r.connections.Load())
+	}
+	for _, r := range p.local {
+		if r.exited.Load() && r.connections.Load() < most && p.stopping.Err() == nil {
+			p.fail(fsm.StatusFailed, "rank %d on %s exited without calling MPI_Init, where other ranks wait for it", r.number, p.config.Name)
+			return
+		}
+	}
+}

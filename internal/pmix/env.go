@@ -1,0 +1,35 @@
+package pmix
+
+import (
+	"strconv"
+
+	"github.com/muster-hpc/muster/proc"
+)
+
+// RankEnv returns what a rank needs beside the variables from [Admit], and those that scripts expect of mpirun.
+func RankEnv(rank proc.Rank, size, localRank, localSize int) []string {
+	return []string{
+		"OMPI_MCA_schizo=^orte",   // or Open MPI 4 ignores a server that is not its own
+		"MPIR_CVAR_PMI_VERSION=1", // MPICH 5 aborts if it has to choose
+		"OMPI_COMM_WORLD_RANK=" + strconv.Itoa(int(rank)),
+		"OMPI_COMM_WORLD_SIZE=" + strconv.Itoa(size),
+		"OMPI_COMM_WORLD_LOCAL_RANK=" + strconv.Itoa(localRank),
+		"OMPI_COMM_WORLD_LOCAL_SIZE=" + strconv.Itoa(localSize),
+	}
+}
+
+// Defaults returns the settings that a job may override. Shared memory goes in
+// dir, and ranks give up the CPU while they wait if it is crowded.
+func Defaults(dir string, crowded bool) []string {
+	return []string{
+		"OMPI_MCA_btl_vader_backing_directory=" + dir, "OMPI_MCA_btl_sm_backing_directory=" + dir,
+		"OMPI_MCA_osc_sm_backing_directory=" + dir, "OMPI_MCA_osc_rdma_backing_directory=" + dir,
+		"OMPI_MCA_mpi_oversubscribe=" + strconv.FormatBool(crowded),
+	}
+}
+
+// Tripwire is for ranks that have no server. Open MPI would take each for a
+// world of its own; with this it fails in MPI_Init, and prints the value.
+var Tripwire = []string{"OMPI_MCA_schizo=^orte", "OMPI_MCA_ess=" + noServer, "OMPI_MCA_pml=" + noServer}
+
+const noServer = "muster-has-no-libpmix-for-this-job.set-" + LibraryVariable
