@@ -15,7 +15,7 @@ import (
 var (
 	openMPIs = []library{openMPI4, openMPI5}
 	// spawners leaves out Debian's MPICH, which cannot spawn or connect under any launcher.
-	spawners = []library{openMPI4, openMPI5}
+	spawners = []library{mpich5, openMPI4, openMPI5}
 )
 
 func TestEveryLibraryFormsOneWorld(t *testing.T) {
@@ -100,13 +100,14 @@ func TestPMIxServerRunsOnlyWhenItMayBeNeeded(t *testing.T) {
 }
 
 func TestNameService(t *testing.T) {
-	onEach(t, openMPIs, "mpinames", func(c *cluster, mpinames string) {
+	onEach(t, libraries, "mpinames", func(c *cluster, mpinames string) {
 		c.try("run", "-n", "3", mpinames, "check").expect(0).expectLines("found harbour", "then nothing")
 	})
 }
 
 func TestJobsConnect(t *testing.T) {
 	onEach(t, spawners, "mpinames", func(c *cluster, mpinames string) {
+		c.env = append(c.env, "MPIR_CVAR_CH4_NETMOD=ofi") // MPICH's addresses on UCX can be too long for a port's name
 		server := c.start("run", "-n", "3", mpinames, "serve").awaitOutput("published", 1)
 		c.killDaemon(c.head())
 		c.try("run", "-n", "2", mpinames, "call").expect(0).expectLines("met 3")
@@ -127,6 +128,17 @@ func TestSessions(t *testing.T) {
 	onEach(t, []library{openMPI5}, "mpisession", func(c *cluster, mpisession string) {
 		c.try("run", "-n", "5", mpisession).expect(0).expectLines("all size=5", "even size=3")
 	})
+}
+
+func TestPMI2(t *testing.T) {
+	if _, err := os.Stat("/usr/include/slurm/pmi2.h"); err != nil {
+		skipWithout(t, "Slurm's libpmi2")
+	}
+	compile(t, "pmi2check", "cc", "-o", executable("pmi2check"), "testdata/pmi2check.c", "-lpmi2")
+	t.Parallel()
+	c := up(t, 3)
+	c.try("run", "-n", "2", "pmi2check").expect(0).expectLines("ok size=2 mapping=(vector,(0,1,2))")
+	c.try("run", "-n", "6", "sh", "-ec", "pmi2check").expect(0).expectLines("ok size=6 mapping=(vector,(0,3,2))")
 }
 
 func TestMPI4PyFutures(t *testing.T) {

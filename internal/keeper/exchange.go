@@ -53,6 +53,15 @@ func (x *exchange) open(ranks []proc.Rank) {
 	}
 }
 
+// learn takes in what a job's spawner put for it.
+func (x *exchange) learn(cards []fsm.Card) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for _, card := range cards {
+		x.values[card.Key] = string(card.Value.Data)
+	}
+}
+
 func (x *exchange) put(rank proc.Rank, key, value string) error {
 	x.mu.Lock()
 	defer x.mu.Unlock()

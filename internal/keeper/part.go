@@ -24,13 +24,14 @@ const linger = 500 * time.Millisecond
 
 // part is this node's share of one run.
 type part struct {
-	config   *Config
-	id       fsm.RunID
-	journal  *journal
-	lease    *lease
-	exchange *exchange
-	output   *output
-	input    *input
+	config      *Config
+	id          fsm.RunID
+	journal     *journal
+	lease       *lease
+	exchange    *exchange
+	noticeboard noticeboard
+	output      *output
+	input       *input
 	// stopping ends when the part is told to stop.
 	stopping context.Context
 	tellStop context.CancelFunc
@@ -96,6 +97,9 @@ func (p *part) prepare(l Launching, nodeTimeout time.Duration) bool {
 		p.local[number] = &rank{part: p, number: number}
 	}
 	p.exchange.open(numbers)
+	if spawner := l.Spec.Spawner; spawner != nil {
+		p.exchange.learn(spawner.Cards)
+	}
 	p.input.patience = max(nodeTimeout, 4*Hold)
 	return true
 }
@@ -167,6 +171,9 @@ func (p *part) startRanks(job pmi.Job, scratch string, running *sync.WaitGroup) 
 	}
 	env := jobEnv(p.launch.Spec.Env, p.config.Env, p.config.runVariables(p.id, p.launch.Spec.Parent, job.Size, scratch)...)
 	numbers := p.launch.Map.Ranks(p.launch.Node)
+	if p.launch.Spec.Spawner != nil {
+		env = append(env, pmi.SpawnedEnv)
+	}
 	env, forPMIx, err := p.admit(env, numbers)
 	if err != nil {
 		return err

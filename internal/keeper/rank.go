@@ -82,6 +82,7 @@ func (r *rank) await() {
 		p.report(fsm.News{Exited: exited})
 	})
 	r.exited.Store(true)
+	p.noticeboard.changed.Raise()
 	if p.server != nil {
 		p.checkAttendance()
 	}

@@ -42,6 +42,21 @@ func (r *lineReader) next() ([]byte, error) {
 	}
 }
 
+// take returns the next n bytes, whatever they are.
+func (r *lineReader) take(n int) ([]byte, error) {
+	taken := make([]byte, 0, n)
+	for {
+		some := min(n-len(taken), len(r.unread))
+		if taken, r.unread = append(taken, r.unread[:some]...), r.unread[some:]; len(taken) == n {
+			return taken, nil
+		}
+		if r.err != nil {
+			return nil, connError("read PMI request", r.err)
+		}
+		r.fill()
+	}
+}
+
 func (r *lineReader) fill() {
 	switch {
 	case r.buffer == nil:

@@ -8,7 +8,7 @@ import (
 // A request holds the fields that we act on, as slices of its line. A field
 // that was not sent is nil.
 type request struct {
-	command, version, kvsName, key, value, exitCode []byte
+	command, version, kvsName, key, value, service, exitCode []byte
 }
 
 // parseRequest reads "cmd=NAME field=text ...". Unknown fields are ignored.
@@ -41,7 +41,10 @@ func parseRequest(line []byte) (request, error) {
 		case "value":
 			r.value = rest[len("value="):]
 			return r, nil
-		case "service", "message", "error_msg":
+		case "service":
+			r.service = rest[len("service="):]
+			return r, nil
+		case "message", "error_msg":
 			return r, nil
 		}
 		rest = after

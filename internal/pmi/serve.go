@@ -1,7 +1,6 @@
 // Package pmi is the server side of PMI-1, the line protocol by which MPICH and
-// its derivatives learn their place in a job and exchange addresses.
-//
-// Spawning and the name service are refused with an error code.
+// its derivatives learn their place in a job and exchange addresses, and of
+// PMI-2, which a rank may ask for on the same socket.
 package pmi
 
 import (
@@ -13,7 +12,7 @@ import (
 	"syscall"
 )
 
-// ErrProtocol means that a rank sent something that is not PMI-1.
+// ErrProtocol means that a rank sent something that is not PMI.
 var ErrProtocol = errors.New("PMI protocol error")
 
 // Job is what PMI tells every rank of a job alike.
@@ -45,6 +44,18 @@ type Rank interface {
 	// Finalize is called before the acknowledgement is written, and so before
 	// the rank can exit.
 	Finalize()
+
+	// Number returns the rank's place in its job.
+	Number() int
+	// Spawn returns once the new job has its nodes.
+	Spawn(Spawning) error
+	// The name service reaches across jobs.
+	Publish(name, port string) error
+	Unpublish(name string) error
+	Lookup(name string) (port string, err error)
+	// Values on a node are for the job's ranks there, and need no fence.
+	PutOnNode(key, value string) error
+	GetOnNode(key string, wait bool) (value string, found bool, err error)
 }
 
 // Serve answers the requests of one rank, whose application is number appnum,

@@ -65,6 +65,32 @@ func (r *recorder) Get(key string) (string, bool) {
 	return value, found
 }
 
+func (r *recorder) Number() int                       { return 0 }
+func (r *recorder) Publish(name, port string) error   { return r.Put(name, port) }
+func (r *recorder) PutOnNode(key, value string) error { return r.Put(key, value) }
+
+func (r *recorder) Unpublish(name string) error {
+	delete(r.values, name)
+	return nil
+}
+
+func (r *recorder) Lookup(name string) (string, error) {
+	if port, found := r.Get(name); found {
+		return port, nil
+	}
+	return "", errors.New("not found")
+}
+
+func (r *recorder) GetOnNode(key string, _ bool) (string, bool, error) {
+	value, found := r.Get(key)
+	return value, found, nil
+}
+
+func (r *recorder) Spawn(request Spawning) error {
+	r.log = append(r.log, fmt.Sprint("Spawn ", request))
+	return nil
+}
+
 // In a script, "> " marks a request. Other lines are the calls and replies that follow.
 var scripts = map[string]string{
 	"start-up": `
@@ -123,7 +149,7 @@ var scripts = map[string]string{
 		Init
 		cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0`,
 	"PMI-2": `
-		> cmd=init pmi_version=2 pmi_subversion=0
+		> cmd=init pmi_version=3 pmi_subversion=0
 		cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=-1`,
 	"abort": `
 		> cmd=abort exitcode=42
@@ -134,25 +160,35 @@ var scripts = map[string]string{
 		Abort 1`,
 	"name service": `
 		> cmd=publish_name service=my svc port=p
-		cmd=publish_result rc=-1 msg=the_name_service_is_not_supported
+		cmd=publish_result rc=0
 		> cmd=lookup_name service=my svc
-		cmd=lookup_result rc=-1 msg=the_name_service_is_not_supported
-		> cmd=unpublish_name service=s
-		cmd=unpublish_result rc=-1 msg=the_name_service_is_not_supported`,
+		cmd=lookup_result rc=0 port=p
+		> cmd=unpublish_name service=my svc
+		cmd=unpublish_result rc=0
+		> cmd=lookup_name service=my svc
+		cmd=lookup_result rc=-1 msg=not_found`,
 	"spawn of two commands": `
 		> mcmd=spawn
 		> totspawns=2
-		> spawnssofar=1
-		> arg1=endcmd
+		> nprocs=1
+		> execname=a
+		> arg1=` + strings.Repeat("x", 2*maxLine) + ` endcmd
+		> preput_key_0=k
+		> preput_val_0=v=w
 		> endcmd
 		> mcmd=spawn
 		> totspawns=2
-		> spawnssofar=2
-		> arg1=` + strings.Repeat("a", 2*maxLine-len("arg1=")) + `endcmd
+		> nprocs=2
+		> execname=b
+		> info_key_0=wdir
+		> info_val_0=/d
 		> endcmd
-		cmd=spawn_result rc=-1 msg=spawn_is_not_supported
-		> cmd=get_appnum
-		cmd=appnum appnum=3 rc=0`,
+		Spawn {[{[a ` + strings.Repeat("x", 2*maxLine) + ` endcmd] 1 } {[b] 2 /d}] [[k v=w]]}
+		cmd=spawn_result rc=0`,
+	"spawn of nothing": `
+		> mcmd=spawn
+		> endcmd
+		cmd=spawn_result rc=-1 msg=a_command_needs_execname_and_nprocs`,
 }
 
 func splitScript(script string) (requests string, want []string) {

@@ -3,7 +3,6 @@ package pmi
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -27,12 +26,15 @@ type session struct {
 	job    Job
 	appnum int
 	rank   Rank
+
+	spawning Spawning // the blocks so far
+	rings    int
 }
 
 // handle carries out one request and replies. An error ends the session.
 func (s *session) handle(line []byte) error {
 	if string(bytes.TrimRight(line, " ")) == "mcmd=spawn" {
-		return s.refuseSpawn()
+		return s.spawn()
 	}
 	r, err := parseRequest(line)
 	if err != nil {
@@ -55,14 +57,14 @@ func (s *session) handle(line []byte) error {
 	case "get_my_kvsname":
 		return s.reply("cmd=my_kvsname kvsname=", s.job.KVSName, " rc=0")
 	case "get_universe_size":
-		return s.reply("cmd=universe_size size=", strconv.Itoa(cmp.Or(s.job.Universe, s.job.Size)), " rc=0")
+		return s.reply("cmd=universe_size size=", s.job.universe(), " rc=0")
 	case "finalize":
 		s.rank.Finalize()
 		return s.reply("cmd=finalize_ack rc=0")
 	case "abort":
 		return s.abort(r)
 	case "publish_name", "unpublish_name", "lookup_name":
-		return s.refuse(strings.TrimSuffix(string(r.command), "_name")+"_result", "the name service is not supported")
+		return s.nameService(r)
 	}
 	return violation("unknown command")
 }
@@ -71,6 +73,13 @@ func (s *session) init(r request) error {
 	const reply = "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc="
 	if r.version == nil {
 		return violation("init has no pmi_version")
+	}
+	if string(r.version) == "2" {
+		s.rank.Init()
+		if err := s.reply("cmd=response_to_init pmi_version=2 pmi_subversion=0 rc=0"); err != nil {
+			return err
+		}
+		return s.servePMI2()
 	}
 	if string(r.version) != "1" {
 		// The reply names our version, so the rank may try again with that.
@@ -92,10 +101,7 @@ func (s *session) put(r request) error {
 	if reason := s.checkKey(r); reason != "" {
 		return s.refuse("put_result", reason)
 	}
-	if err := s.rank.Put(string(r.key), string(r.value)); err != nil {
-		return s.refuse("put_result", err.Error())
-	}
-	return s.reply("cmd=put_result rc=0")
+	return s.conclude("put_result", s.rank.Put(string(r.key), string(r.value)))
 }
 
 func (s *session) get(r request) error {
@@ -105,10 +111,7 @@ func (s *session) get(r request) error {
 	if reason := s.checkKey(r); reason != "" {
 		return s.refuse("get_result", reason)
 	}
-	value, found := s.job.Mapping, s.job.Mapping != ""
-	if string(r.key) != mappingKey {
-		value, found = s.rank.Get(string(r.key))
-	}
+	value, found := s.value(string(r.key))
 	switch {
 	case !found:
 		return s.refuse("get_result", "key not found")
@@ -120,6 +123,15 @@ func (s *session) get(r request) error {
 	}
 	return s.reply("cmd=get_result rc=0 value=", value)
 }
+
+func (s *session) value(key string) (string, bool) {
+	if key == mappingKey {
+		return s.job.Mapping, s.job.Mapping != ""
+	}
+	return s.rank.Get(key)
+}
+
+func (j Job) universe() string { return strconv.Itoa(cmp.Or(j.Universe, j.Size)) }
 
 // checkKey returns the reason, if any, to refuse the key that r names.
 func (s *session) checkKey(r request) string {
@@ -153,33 +165,12 @@ func (s *session) abort(r request) error {
 	return nil
 }
 
-// refuseSpawn consumes one block of a spawn request, which has a field on each
-// line. A request has a block for each command, and one reply after the last.
-func (s *session) refuseSpawn() error {
-	var total, soFar string
-	for midLine := false; ; {
-		line, err := s.in.next()
-		tooLong := errors.Is(err, errLineTooLong)
-		if err != nil && !tooLong {
-			return err
-		}
-		// An argument may be of any length. Its pieces are not fields.
-		if midLine || tooLong {
-			midLine = tooLong
-			continue
-		}
-		switch name, text, _ := strings.Cut(strings.TrimSpace(string(line)), "="); name {
-		case "totspawns":
-			total = text
-		case "spawnssofar":
-			soFar = text
-		case "endcmd":
-			if total != "" && soFar != "" && soFar != total {
-				return nil
-			}
-			return s.refuse("spawn_result", "spawn is not supported")
-		}
+// conclude sends the reply named command for a request that returns nothing but err.
+func (s *session) conclude(command string, err error) error {
+	if err != nil {
+		return s.refuse(command, err.Error())
 	}
+	return s.reply("cmd=", command, " rc=0")
 }
 
 // refuse sends the reply named command with a failure code and its reason.
