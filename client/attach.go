@@ -137,7 +137,7 @@ func (f *follower) copyAttempts(ctx context.Context) (Job, error) {
 			return Job{}, err
 		}
 		if p.Job.Attempt == attempt {
-			return p.Job, missing(copies, p.Attempts[attempt].Outputs)
+			return p.Job, missing(copies, p.Attempts[attempt].Outputs, f.streams.spawned || p.Job.State == fsm.Done.String())
 		}
 		if f.streams.Note != nil {
 			f.streams.Note(fmt.Sprintf("%s; job %d starts again, as attempt %d", p.Attempts[attempt].Reason, f.id, attempt+1))
@@ -151,10 +151,11 @@ type copied struct {
 	cut   error
 }
 
-func missing(copies []copied, outputs []fsm.Output) error {
+// missing excuses lost parts if their ranks may have been respawned.
+func missing(copies []copied, outputs []fsm.Output, excuseLost bool) error {
 	for i, c := range copies {
 		switch output := outputs[i]; {
-		case output.State == fsm.PartFinished && c.bytes >= output.Bytes:
+		case output.State == fsm.PartFinished && c.bytes >= output.Bytes, output.State == fsm.PartLost && excuseLost:
 		case c.cut != nil:
 			return fmt.Errorf("%w: %w", ErrOutputLost, c.cut)
 		case output.State == fsm.PartFinished:

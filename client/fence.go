@@ -26,6 +26,9 @@ func Fence(ctx context.Context) error {
 	if nameErr != nil || attemptErr != nil || node == "" {
 		return fault.Invalid.Errorf("a fence works only inside a rank, where MUSTER_JOB, MUSTER_RANK, MUSTER_NODE and MUSTER_ATTEMPT are set")
 	}
+	if os.Getenv("MUSTER_RESPAWNS") != "" {
+		return fault.Invalid.Errorf("a respawned rank cannot enter its job's fences, which go on without it")
+	}
 	if name.Job >= fsm.FirstTaskRun { // the attempt is the task's; its job has only one
 		attempt = 0
 	}

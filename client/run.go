@@ -59,6 +59,9 @@ type RunSpec struct {
 	BindTo string
 	// Restarts is how many times the job starts again after losing a node.
 	Restarts int
+	// OnRankFailure is abort (the default), continue or respawn. With respawn,
+	// Restarts is how many times each rank may start again, by default 3.
+	OnRankFailure string
 	// Stdin is the rank that reads [Streams.Stdin]. With nil, all ranks read end of file.
 	Stdin *proc.Rank
 	// Parent is set by Muster itself, for a task of several ranks.
@@ -107,6 +110,13 @@ func (c *Client) fit(ctx context.Context, run *RunSpec) (spec fsm.Spec, ranks pr
 	}
 	if run.Restarts < 0 {
 		return spec, ranks, fault.Invalid.Errorf("the number of restarts cannot be negative")
+	}
+	tolerance := slices.Index([]string{fsm.Abort: "abort", fsm.Continue: "continue", fsm.Respawn: "respawn"}, cmp.Or(run.OnRankFailure, "abort"))
+	if tolerance < 0 {
+		return spec, ranks, fault.Invalid.Errorf("on a rank's failure a job can abort, continue or respawn, not %q", run.OnRankFailure)
+	}
+	if spec.OnRankFailure = fsm.Tolerance(tolerance); spec.OnRankFailure == fsm.Continue && run.Restarts > 0 {
+		return spec, ranks, fault.Invalid.Errorf("a job that continues without its lost ranks cannot also restart")
 	}
 	spec.Policy.Oversubscribe = spec.Policy.Oversubscribe || run.Oversubscribe
 	spec.Apps, spec.Restarts, spec.Stdin, spec.Parent = slices.Clone(run.Apps), run.Restarts, run.Stdin, run.Parent

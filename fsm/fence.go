@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/muster-hpc/muster/proc"
 )
@@ -37,19 +38,32 @@ type Fence struct {
 	Deserter *Exited `codec:"deserter"`
 }
 
-func (s *State) enterFence(job *Job, fenced *Fenced) {
+func (s *State) enterFence(job *Job, part *Part, fenced *Fenced) {
 	for _, card := range fenced.Cards {
 		s.dstore.put(Scope{Kind: ProcessScope, ID: uint32(job.ID), Rank: card.Rank}.path(card.Key), card.Value)
 	}
 	fence := &job.Run.Fence
 	fence.Entered++
 	fence.Gathered = append(fence.Gathered, fenced.Cards...)
-	if !s.failIfDeserted(job) && fence.Entered == len(job.Run.Parts) {
+	part.Fenced = fence.Completed + 1
+	if !s.failIfDeserted(job) {
+		s.completeFence(job)
+	}
+}
+
+// completeFence releases the open fence unless it waits for a node.
+func (s *State) completeFence(job *Job) {
+	fence := &job.Run.Fence
+	awaited := func(part Part) bool { return part.State == PartRunning && part.Fenced <= fence.Completed }
+	if fence.Entered == len(job.Run.Parts) || job.tolerates() && fence.Entered > 0 && !slices.ContainsFunc(job.Run.Parts, awaited) {
 		*fence = Fence{Completed: fence.Completed + 1, Released: fence.Gathered, Deserter: fence.Deserter}
 	}
 }
 
 func (s *State) desertFence(job *Job, exited *Exited) {
+	if job.tolerates() {
+		return
+	}
 	if fence := &job.Run.Fence; fence.Deserter == nil || exited.Fences < fence.Deserter.Fences {
 		fence.Deserter = exited
 	}

@@ -75,6 +75,8 @@ type Spec struct {
 	Farm    *FarmSpec  `codec:"farm"`
 	Parent  *Parent    `codec:"parent"`
 	Spawner *Spawner   `codec:"spawner,omitempty"`
+	// With Respawn, Restarts limits each rank instead of the job.
+	OnRankFailure Tolerance `codec:"onfailure,omitempty"`
 }
 
 // Ranks returns the number of ranks asked for, or 0 for one in every slot.

@@ -108,6 +108,9 @@ func (s *State) settle(job *Job) {
 		return
 	}
 	s.unpublishAll(&job.Run)
+	if first := job.Run.FirstLoss; first != nil && job.Outcome.Cause == NoCause {
+		job.Outcome = *first
+	}
 	switch cause := job.Outcome.Cause; {
 	case cause == NodeLoss && job.Attempt() < job.Spec.Restarts:
 		job.again(job.Outcome.Reason)
@@ -151,7 +154,7 @@ func (s *State) release(node *Node, how string, ending Ending) {
 			job = s.edit(id)
 			job.Run.close(node.Vpid, PartLost)
 			job.Run.Stricken = job.Run.Stricken || ending == NodeDied
-			s.stop(job, Outcome{Cause: NodeLoss, Status: StatusMuster, Reason: fmt.Sprintf("node %s %s", node.Name, how)})
+			s.loseRanks(job, node.Vpid, Outcome{Cause: NodeLoss, Status: StatusMuster, Reason: fmt.Sprintf("node %s %s", node.Name, how)})
 		}
 	}
 }
@@ -179,5 +182,6 @@ func (op *Signal) apply(s *State) Result {
 		return Result{}
 	}
 	job.Run.Signals = append(job.Run.Signals, *op)
+	s.signalStandIns(job, *op)
 	return Result{}
 }

@@ -58,6 +58,9 @@ func (s *State) result(r *Record) Process {
 
 func (s *State) rank(job *Job, rank proc.Rank) Process {
 	p := Process{App: job.Spec.AppOf(rank), Attempt: job.Attempt(), Attempts: job.Attempt()}
+	if in := job.Run.standIn(rank); in != nil {
+		return s.respawned(p, in)
+	}
 	where, placed := job.Run.Map.Locate(rank)
 	if !placed {
 		p.State = job.State
@@ -117,6 +120,10 @@ func (j *Job) Counts() (c Counts) {
 		case part.State == PartRunning:
 			c[Running] += unexited
 		}
+	}
+	for _, in := range j.Run.StandIns {
+		c[Failed]--
+		c[in.State]++
 	}
 	c[Cancelled] = j.Size() - c[Pending] - c[Running] - c[Done] - c[Failed]
 	return c

@@ -61,6 +61,8 @@ type Exited struct {
 type Failure struct {
 	Status int    `codec:"status"`
 	Reason string `codec:"reason"`
+	// FromLoss is set if the job cannot go on without a rank that it has lost.
+	FromLoss bool `codec:"fromloss,omitempty"`
 }
 
 // Finished says that nothing of the part is left running.
@@ -101,12 +103,17 @@ func (s *State) hear(node *Node, news *News) {
 	case news.Exited != nil:
 		s.rankExited(job, node, news.Exited)
 	case news.Fenced != nil:
-		s.enterFence(job, news.Fenced)
+		s.enterFence(job, part, news.Fenced)
 	case news.Failure != nil:
-		s.stop(job, Outcome{RankFailure, news.Failure.Status, news.Failure.Reason})
+		failure := Outcome{RankFailure, news.Failure.Status, news.Failure.Reason}
+		if first := job.Run.FirstLoss; first != nil && news.Failure.FromLoss {
+			failure.Status, failure.Reason = first.Status, first.Reason+"; "+failure.Reason
+		}
+		s.stop(job, failure)
 	case news.Finished != nil:
 		part.Output = news.Finished.Output
 		job.Run.close(node.Vpid, PartFinished)
+		s.completeFence(job)
 		s.settle(job)
 	}
 }
@@ -133,6 +140,6 @@ func (s *State) rankExited(job *Job, node *Node, e *Exited) {
 		if e.Signal != "" {
 			how = "was killed by " + e.Signal
 		}
-		s.stop(job, Outcome{RankFailure, int(e.Code), fmt.Sprintf("rank %d on %s %s", e.Rank, node.Name, how)})
+		s.loseRank(job, e.Rank, node.Vpid, Outcome{RankFailure, int(e.Code), fmt.Sprintf("rank %d on %s %s", e.Rank, node.Name, how)})
 	}
 }

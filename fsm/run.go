@@ -23,6 +23,11 @@ type Run struct {
 	Stricken bool `codec:"stricken"`
 	// Names lists what its ranks have published.
 	Names []string `codec:"names,omitempty"`
+	// Lost lists the failures that the job has outlived, in order. With Continue,
+	// FirstLoss becomes its outcome once the other ranks have ended.
+	Lost      []proc.Rank `codec:"lost,omitempty"`
+	FirstLoss *Outcome    `codec:"firstloss,omitempty"`
+	StandIns  []StandIn   `codec:"standins,omitempty"`
 }
 
 // PartState says whether a part can still have processes.
@@ -42,9 +47,10 @@ type Part struct {
 	Ranks int       `codec:"ranks"`
 	// NodeRank is the first rank's number among all the node's ranks, of any job.
 	NodeRank int     `codec:"noderank"`
-	PIDs     []int32 `codec:"pids"`   // by local rank, once started
-	Exits    []Exit  `codec:"exits"`  // by local rank, once any has exited
-	Output   int64   `codec:"output"` // the length of its spool, once finished
+	PIDs     []int32 `codec:"pids"`             // by local rank, once started
+	Exits    []Exit  `codec:"exits"`            // by local rank, once any has exited
+	Output   int64   `codec:"output"`           // the length of its spool, once finished
+	Fenced   int     `codec:"fenced,omitempty"` // the number of the last fence that it entered
 }
 
 // Exit is a rank's exit status, and whether that counts as the rank's own.
@@ -97,7 +103,7 @@ func (r *Run) close(node proc.Vpid, state PartState) {
 
 // clone copies what changes in place; the other slices only grow.
 func (r Run) clone() Run {
-	r.Parts = slices.Clone(r.Parts)
+	r.Parts, r.StandIns = slices.Clone(r.Parts), slices.Clone(r.StandIns)
 	for i := range r.Parts {
 		r.Parts[i].Exits = slices.Clone(r.Parts[i].Exits)
 	}

@@ -30,6 +30,8 @@ type Spawner struct {
 	By      RankID `codec:"by"`
 	Cards   []Card `codec:"cards"`   // there for the new ranks to get from the start
 	Library string `codec:"library"` // the libpmix that serves the spawner
+	// Role is set if the job was not asked for, but stands in for the lost rank By.
+	Role *Role `codec:"role,omitempty"`
 }
 
 // Spawn queues a job for a running rank.
@@ -60,14 +62,22 @@ func (op *Spawn) apply(s *State) Result {
 			op.Apps[i].Dir = path.Join(parent.Spec.Dir, app.Dir)
 		}
 	}
+	return s.submitSpawned(parent, parent.spawnSpec(op.Apps, &op.Spawner))
+}
+
+func (j *Job) spawnSpec(apps []App, spawner *Spawner) Spec {
 	// It cannot wait for slots, since its spawner holds some and waits for it.
-	spec := Spec{Apps: op.Apps, Dir: parent.Spec.Dir, Env: parent.Spec.Env, Grace: parent.Spec.Grace,
-		Policy: place.Policy{Oversubscribe: true}, Spawner: &op.Spawner}
-	for _, host := range parent.Spec.Hosts {
+	spec := Spec{Apps: apps, Dir: j.Spec.Dir, Env: j.Spec.Env, Grace: j.Spec.Grace, Binding: j.Spec.Binding,
+		Policy: place.Policy{Oversubscribe: true}, Spawner: spawner}
+	for _, host := range j.Spec.Hosts {
 		if !slices.ContainsFunc(spec.Hosts, func(h Host) bool { return h.Node == host.Node }) {
 			spec.Hosts = append(spec.Hosts, host)
 		}
 	}
+	return spec
+}
+
+func (s *State) submitSpawned(parent *Job, spec Spec) Result {
 	result := (&Submit{spec}).apply(s)
 	if result.Refusal == nil {
 		parent = s.edit(parent.ID)
@@ -93,6 +103,10 @@ func (s *State) stopSpawned(job *Job) {
 func (s *State) spawnedEnded(child *Job) {
 	parent := s.edit(child.Spec.Spawner.By.Run.Job)
 	parent.Run.Unfinished--
+	if child.Spec.Spawner.Role != nil {
+		s.standInEnded(parent, child)
+		return
+	}
 	outcome := child.Outcome
 	if outcome.Cause != NoCause && outcome.Cause != NodeLoss {
 		outcome.Cause = RankFailure

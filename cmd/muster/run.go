@@ -72,6 +72,7 @@ func runCommand(mpiexec bool) *cobra.Command {
 	flags.IntVar(&f.spec.Restarts, "restarts", 0, "start again up to `N` times when a node is lost")
 	flags.StringVar(&f.rankfile, "rankfile", "", "a `file` that names each rank's host, as for Open MPI")
 	flags.BoolVar(&f.dry, "dry-run", false, "print where the ranks would go, and start nothing")
+	flags.StringVar(&f.spec.OnRankFailure, "on-rank-failure", "abort", "abort, continue without the rank, or respawn it up to --restarts times (3)")
 	flags.StringVar(&f.stdin, "stdin", "0", "the `rank` that reads stdin, or none")
 	return cmd
 }

@@ -49,6 +49,7 @@ func partOrders(state *fsm.State, id fsm.KeeperID) (orders []keeper.PartOrder) {
 				Stop:    job.Outcome.Cause != fsm.NoCause,
 				Fences:  job.Run.Fence.Completed,
 				Signals: job.Run.Signals,
+				Lost:    job.Run.Lost,
 			})
 		}
 	}

@@ -81,9 +81,12 @@ func meet(state *fsm.State, meeting keeper.Meeting) (*pmix.Gathered, error) {
 		return nil, err
 	}
 	var items []fsm.Item
+	first, _ := state.Job(meeting.Members[0].Run.Job)
 	for _, node := range slices.Sorted(maps.Keys(living)) {
 		if item, err := state.Get(meeting.Scope, meeting.Prefix+strconv.Itoa(int(node))); err == nil {
 			items = append(items, item)
+		} else if !living[node] && first.Spec.OnRankFailure != fsm.Abort {
+			delete(living, node)
 		} else if !living[node] {
 			return nil, fault.Other.Errorf("the members on %s have gone", state.Node(node).Name)
 		}

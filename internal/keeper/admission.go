@@ -54,6 +54,9 @@ func (p *part) admit(env []string, numbers []proc.Rank) (_ []string, own [][]str
 		p.sharedMemory, _ = os.MkdirTemp(filepath.Split(p.config.SharedMemory)) // scratch will do instead
 	}
 	defaults := pmix.Defaults(cmp.Or(p.sharedMemory, p.config.scratchOf(p.id)), len(numbers) > runtime.NumCPU())
+	if p.launch.Spec.OnRankFailure != fsm.Abort {
+		defaults = append(defaults, pmix.Tolerant...)
+	}
 	return overlay(defaults, env...), own, nil
 }
 

@@ -50,6 +50,7 @@ type part struct {
 	started   bool    // no more will be
 	signals   []fsm.Signal
 	signalled int
+	lost      int // how many of the job's losses it has heard of
 }
 
 func newPart(config *Config, id fsm.RunID, journal *journal, lease *lease, servers *servers) *part {
@@ -80,6 +81,7 @@ func (p *part) obey(order PartOrder) Need {
 	defer p.mu.Unlock()
 	p.signals = order.Signals
 	p.deliverSignals()
+	p.hearLosses(order.Lost)
 	return Need{Run: p.id, Launch: p.launch.Spec == nil, Release: p.exchange.behind(order.Fences)}
 }
 
@@ -169,6 +171,10 @@ func (p *part) startRanks(job pmi.Job, scratch string, running *sync.WaitGroup) 
 	if err := os.MkdirAll(scratch, 0o700); err != nil {
 		return err
 	}
+	if p.role() != nil {
+		close(p.admitted)
+		return p.startRank(p.local[0], job, append(p.standInEnv(scratch), pmi.Env(pmiFD, 0, 1, 0, 1)...), running)
+	}
 	env := jobEnv(p.launch.Spec.Env, p.config.Env, p.config.runVariables(p.id, p.launch.Spec.Parent, job.Size, scratch)...)
 	numbers := p.launch.Map.Ranks(p.launch.Node)
 	if p.launch.Spec.Spawner != nil {
@@ -182,13 +188,20 @@ func (p *part) startRanks(job pmi.Job, scratch string, running *sync.WaitGroup) 
 		r := p.local[number]
 		own := append(pmi.Env(pmiFD, number, job.Size, local, len(numbers)),
 			"MUSTER_RANK="+strconv.Itoa(int(number)), "MUSTER_LOCAL_RANK="+strconv.Itoa(local))
-		if err := r.start(job, append(overlay(env, forPMIx[local]...), own...)); err != nil {
+		if err := p.startRank(r, job, append(overlay(env, forPMIx[local]...), own...), running); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+func (p *part) startRank(r *rank, job pmi.Job, env []string, running *sync.WaitGroup) error {
+	err := r.start(job, env)
+	if err == nil {
 		p.adopt(r)
 		running.Go(r.await)
 	}
-	return nil
+	return err
 }
 
 // spawn starts a process once the lease allows it.

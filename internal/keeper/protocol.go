@@ -42,6 +42,7 @@ type PartOrder struct {
 	Run     fsm.RunID
 	Stop    bool
 	Fences  int // completed
+	Lost    []proc.Rank
 	Signals []fsm.Signal
 }
 

@@ -95,7 +95,12 @@ func (r *rank) close() {
 	_ = r.pmi.Close()
 }
 
-func (r *rank) Init()                         { r.inMPI.Store(true) }
+func (r *rank) Init() {
+	if r.inMPI.Store(true); r.part.role() != nil { // it would be a world of one
+		r.part.fail(fsm.StatusFailed, "a respawned rank cannot rejoin its MPI world")
+	}
+}
+
 func (r *rank) Finalize()                     { r.inMPI.Store(false) }
 func (r *rank) Get(key string) (string, bool) { return r.part.exchange.get(key) }
 func (r *rank) Put(key, value string) error   { return r.part.exchange.put(r.number, key, value) }

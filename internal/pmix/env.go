@@ -30,6 +30,19 @@ func Defaults(dir string, crowded bool) []string {
 
 // Tripwire is for ranks that have no server. Open MPI would take each for a
 // world of its own; with this it fails in MPI_Init, and prints the value.
-var Tripwire = []string{"OMPI_MCA_schizo=^orte", "OMPI_MCA_ess=" + noServer, "OMPI_MCA_pml=" + noServer}
+var Tripwire = failInit("muster-has-no-libpmix-for-this-job.set-" + LibraryVariable)
 
-const noServer = "muster-has-no-libpmix-for-this-job.set-" + LibraryVariable
+// failInit names the reason as a component, of a framework that each version opens early.
+func failInit(reason string) []string {
+	return []string{"OMPI_MCA_schizo=^orte", "OMPI_MCA_ess=" + reason, "OMPI_MCA_pml=" + reason}
+}
+
+// NoReturn is the Tripwire for a respawned rank.
+var NoReturn = failInit("a-respawned-rank-cannot-rejoin-its-MPI-world")
+
+// Tolerant is for a job that goes on without lost ranks.
+var Tolerant = []string{
+	"OMPI_MCA_mpi_ft_enable=1",
+	"OMPI_MCA_coll_han_priority=-1", "OMPI_MCA_coll_adapt_priority=-1", // these crash when a rank is lost
+	"OMPI_MCA_ess=only-Open-MPI-5-can-go-on-without-a-rank", // version 4 would hang, and alone reads this
+}

@@ -18,6 +18,7 @@ type library struct {
 	registerClient func(p *cProc, uid, gid uint32, object, callback, data uintptr) status
 	setupFork      func(p *cProc, env ***byte) status
 	requestModex   func(p *cProc, callback, data uintptr) status
+	notify         func(event status, source *cProc, reach uint8, infos *cInfo, count int, callback, data uintptr) status
 	errorString    func(status) *byte
 	malloc         func(size int) *byte
 	free           func(unsafe.Pointer)
@@ -42,6 +43,7 @@ func load(path string) (*library, error) {
 		"PMIx_server_dmodex_request":    &l.requestModex,
 		"PMIx_Error_string":             &l.errorString,
 		"malloc":                        &l.malloc,
+		"PMIx_Notify_event":             &l.notify,
 		"free":                          &l.free,
 	} {
 		symbol, err := purego.Dlsym(handle, name)

@@ -22,6 +22,8 @@ const (
 	// Admit lets ranks of a registered job connect, and returns the variables of each.
 	Admit      transport.Method[[]fsm.RankID, [][]string]  = "admit"
 	Deregister transport.Method[fsm.RunID, transport.None] = "deregister"
+	// Lose tells a job's ranks that one of them has died.
+	Lose transport.Method[fsm.RankID, transport.None] = "lose"
 	// Export returns what a local rank has put, once it has committed that.
 	Export transport.Method[fsm.RankID, []byte] = "export"
 )

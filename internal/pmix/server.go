@@ -19,6 +19,8 @@ import (
 	"github.com/muster-hpc/muster/transport"
 )
 
+const serverName = "muster"
+
 // server is the one libpmix server that a process can hold.
 type server struct {
 	Options
@@ -43,6 +45,7 @@ func Handle(mux *transport.Mux) {
 	Register.Handle(mux, s.register)
 	Admit.Handle(mux, s.admit)
 	Deregister.Handle(mux, s.deregister)
+	Lose.Handle(mux, s.lose)
 	Export.Handle(mux, s.export)
 }
 
@@ -68,7 +71,7 @@ func (s *server) start(ctx context.Context, options Options) (_ transport.None, 
 	infos := []cInfo{
 		info("pmix.srvr.tmpdir", a.text(s.Dir)), info("pmix.sys.tmpdir", a.text(s.Dir)),
 		info("pmix.hname", a.text(s.Node)), info("pmix.fqdn", number(typeBool, 1)),
-		info("pmix.srv.nspace", a.text("muster")), info("pmix.srv.rank", number(typeRank, 0)),
+		info("pmix.srv.nspace", a.text(serverName)), info("pmix.srv.rank", number(typeRank, 0)),
 		info("pmix.srvr.share", number(typeBool, 1)), // or each rank would survey the hardware for itself
 	}
 	return transport.None{}, s.lib.check("start", s.lib.serverInit(&s.module[0], &infos[0], len(infos)))
@@ -139,6 +142,22 @@ func (s *server) deregister(_ context.Context, run fsm.RunID) (transport.None, e
 		s.lib.deregisterJob(cString(s.nspace(run)), 0, 0)
 	}
 	return transport.None{}, nil
+}
+
+func (s *server) lose(_ context.Context, lost fsm.RankID) (transport.None, error) {
+	const (
+		diedUnannounced = -200
+		customRange     = 6 // the server's other jobs must not hear
+	)
+	a := new(arena)
+	defer runtime.KeepAlive(a)
+	infos := []cInfo{
+		info("pmix.evproc", a.proc(s.proc(lost))),
+		info("pmix.evrange", a.proc(s.proc(fsm.RankID{Run: lost.Run, Rank: proc.RankWildcard}))),
+	}
+	source := new(cProc)
+	copy(source.nspace[:], serverName)
+	return transport.None{}, s.lib.check("notify", s.lib.notify(diedUnannounced, source, customRange, &infos[0], len(infos), 0, 0))
 }
 
 type exported struct {
