@@ -98,6 +98,9 @@ func (sp *Spec) AppOf(rank proc.Rank) int {
 	return 0
 }
 
+// Leader returns the first rank that runs a program.
+func (sp *Spec) Leader(app int) proc.Rank { return proc.Rank((&Spec{Apps: sp.Apps[:app]}).Ranks()) }
+
 // Cause is why a job is stopped. When there are several, the greatest counts:
 // ranks often crash from a peer's loss before the node is declared lost.
 type Cause uint8

@@ -124,6 +124,13 @@ type Process struct {
 	Attempt  int  `json:"attempt"`
 	Attempts int  `json:"attempts"` // how many have begun
 	ExitCode *int `json:"exit_code"`
+	// For ranks: the sizes of the job, of its share on the rank's first node and of
+	// the rank's program, the number of programs, and the program's first rank.
+	Size      int        `json:"size,omitempty"`
+	LocalSize int        `json:"local_size,omitempty"`
+	AppSize   int        `json:"app_size,omitempty"`
+	Apps      int        `json:"apps,omitempty"`
+	AppLeader *proc.Rank `json:"app_leader,omitempty"`
 	// The rest is for tasks. Input is the array value, the line or the CSV row.
 	Input      []string `json:"input,omitempty"`
 	Started    Instant  `json:"started,omitempty"`

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -145,6 +146,12 @@ func (q queries) describeProcess(job *fsm.Job, rank proc.Rank, p fsm.Process, st
 	}
 	if job.Farm != nil {
 		described.Input = job.Spec.Farm.Tasks.Values(int(rank))
+	} else {
+		described.Size, described.Apps = job.Size(), len(job.Spec.Apps)
+		described.AppSize, described.AppLeader = cmp.Or(job.Spec.Apps[p.App].Ranks, job.Size()), new(job.Spec.Leader(p.App))
+	}
+	if where, placed := job.Run.Map.Locate(rank); placed {
+		described.LocalSize = job.Run.Part(where.Daemon).Ranks
 	}
 	if p.Node != nil {
 		described.Node, described.Daemon, described.Arch, described.IsLocal = p.Node.Name, new(p.Node.Vpid), p.Node.Arch, p.Node.Name == q.name

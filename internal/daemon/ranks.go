@@ -28,6 +28,13 @@ func (r ranks) register(mux *transport.Mux) {
 	})
 	awaited(r.reader, mux, api.AwaitRun, startedRun)
 	awaited(r.reader, mux, api.AwaitMeeting, meet)
+	awaited(r.reader, mux, api.AwaitLoss, func(state *fsm.State, q api.LossQuery) (*[]proc.Rank, error) {
+		job, err := state.LiveRun(q.Run)
+		if err != nil || len(job.Run.Lost) <= q.Seen {
+			return nil, err
+		}
+		return new(job.Run.Lost[max(q.Seen, 0):]), nil
+	})
 	routed(r.streams, mux, api.Export, func(e keeper.Exporting) proc.Vpid { return e.Node },
 		func(ctx context.Context, e keeper.Exporting) ([]byte, error) {
 			return keeper.Export.Call(ctx, r.keeper, e)

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"sync"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/muster-hpc/muster/internal/place"
 )
 
@@ -26,14 +24,7 @@ type Binder struct {
 
 // NewBinder returns the Binder of this process's CPUs.
 func NewBinder() *Binder {
-	var set unix.CPUSet
-	_ = unix.SchedGetaffinity(0, &set) // fails only past 1,024 CPUs, and Take then says so
-	var allowed []int
-	for cpu := 0; len(allowed) < set.Count(); cpu++ {
-		if set.IsSet(cpu) {
-			allowed = append(allowed, cpu)
-		}
-	}
+	allowed, _ := Affinity(0) // fails only past 1,024 CPUs, and Take then says so
 	return newBinder(os.DirFS("/sys/devices/system/cpu"), allowed)
 }
 
