@@ -55,7 +55,7 @@ func TestEveryLibraryAborts(t *testing.T) {
 }
 
 func TestRankThatNeverComesFailsTheJob(t *testing.T) {
-	onEach(t, openMPIs, "mpicheck", func(c *cluster, mpicheck string) {
+	onEach(t, libraries, "mpicheck", func(c *cluster, mpicheck string) {
 		c.try("run", "-n", "1", mpicheck, ":", "-n", "1", "true").expect(1, "rank 1") // beside a waiting rank
 		c.try("run", "-n", "2", mpicheck, ":", "-n", "1", "true").expect(1, "rank 2") // alone on its node
 		c.try("run", "-n", "4", mpicheck, ":", "-n", "1", "sh", "-c", "exit 3").expect(3, "rank 4")

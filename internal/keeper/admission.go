@@ -92,7 +92,7 @@ func (p *part) dismiss() {
 	}
 	spoiled := false
 	for _, r := range p.ranks {
-		spoiled = spoiled || r.inMPI.Load() && r.connections.Load() > 0
+		spoiled = spoiled || r.inMPI.Load() && r.usesPMIx.Load()
 	}
 	p.server.leave(p)
 	p.servers.release(p.server, spoiled)
@@ -100,23 +100,7 @@ func (p *part) dismiss() {
 
 // connect notes that the rank has begun to use PMIx.
 func (r *rank) connect() error {
+	r.usesPMIx.Store(true)
 	r.Init()
-	r.connections.Add(1)
-	r.part.checkAttendance()
 	return os.MkdirAll(proc.Scratch(r.part.config.scratchOf(r.part.id), r.number), 0o700)
-}
-
-// checkAttendance fails a job whose ranks wait in MPI_Init for one that has
-// exited. libpmix says nothing of a fence until all the node's ranks are in it.
-func (p *part) checkAttendance() {
-	var most int32
-	for _, r := range p.local {
-		most = max(most, r.connections.Load())
-	}
-	for _, r := range p.local {
-		if r.exited.Load() && r.connections.Load() < most && p.stopping.Err() == nil {
-			p.fail(fsm.StatusFailed, "rank %d on %s exited without calling MPI_Init, where other ranks wait for it", r.number, p.config.Name)
-			return
-		}
-	}
 }

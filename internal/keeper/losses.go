@@ -21,7 +21,7 @@ func (p *part) hearLosses(lost []proc.Rank) {
 
 func (p *part) tellLosses(lost []proc.Rank) {
 	for _, r := range p.local {
-		if r.inMPI.Load() && r.connections.Load() == 0 && !r.exited.Load() {
+		if r.inMPI.Load() && !r.usesPMIx.Load() && !r.exited.Load() {
 			reason := fmt.Sprintf("PMI has no way to tell rank %d that rank %d is lost", r.number, lost[0])
 			p.report(fsm.News{Failure: &fsm.Failure{Status: fsm.StatusFailed, Reason: reason, FromLoss: true}})
 			return

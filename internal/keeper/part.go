@@ -30,6 +30,7 @@ type part struct {
 	lease       *lease
 	exchange    *exchange
 	noticeboard noticeboard
+	roll        roll
 	output      *output
 	input       *input
 	// stopping ends when the part is told to stop.

@@ -19,17 +19,17 @@ const pmiFD = 3
 
 // rank is one process of a part, and its side of PMI.
 type rank struct {
-	part    *part
-	number  proc.Rank
-	process child.Process
-	unbind  func()
-	stdout  *capture
-	stderr  *capture
-	pmi     *os.File
-	inMPI   atomic.Bool // between init and finalize
-	exited  atomic.Bool
-	// connections counts the programs that the rank has run with PMIx.
-	connections atomic.Int32
+	part     *part
+	number   proc.Rank
+	process  child.Process
+	unbind   func()
+	stdout   *capture
+	stderr   *capture
+	pmi      *os.File
+	inMPI    atomic.Bool // between init and finalize
+	exited   atomic.Bool
+	usesPMIx atomic.Bool
+	inits    atomic.Int32 // a script may run several MPI programs in turn
 }
 
 func (r *rank) start(job pmi.Job, env []string) error {
@@ -83,9 +83,7 @@ func (r *rank) await() {
 	})
 	r.exited.Store(true)
 	p.noticeboard.changed.Raise()
-	if p.server != nil {
-		p.checkAttendance()
-	}
+	p.callRoll(r)
 }
 
 // close is called once nothing that the rank started is left to write.
@@ -96,6 +94,8 @@ func (r *rank) close() {
 }
 
 func (r *rank) Init() {
+	r.inits.Add(1)
+	r.part.callRoll(r)
 	if r.inMPI.Store(true); r.part.role() != nil { // it would be a world of one
 		r.part.fail(fsm.StatusFailed, "a respawned rank cannot rejoin its MPI world")
 	}
