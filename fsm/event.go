@@ -3,6 +3,7 @@ package fsm
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/muster-hpc/muster/proc"
@@ -70,6 +71,8 @@ func (s *State) recordVoters() {
 
 // recordJobs tells of the jobs that the last operation moved to another phase.
 func (s *State) recordJobs() {
+	// A job is also filed when it is copied after a fork, which replicas do at different times.
+	slices.SortFunc(s.jobs.filed, func(a, b *Job) int { return cmp.Compare(a.ID, b.ID) })
 	for _, job := range s.jobs.filed {
 		phase := job.Phase()
 		if job.ID >= FirstTaskRun || job.Recorded != nil && *job.Recorded == *phase {
