@@ -12,6 +12,9 @@ import (
 	"github.com/muster-hpc/muster/transport"
 )
 
+// maxDeaths ends a call that has lost so many daemons that it may be what kills them.
+const maxDeaths = 100
+
 // Call calls a method, again on another daemon if this one dies or has no quorum.
 func Call[Request, Reply any](ctx context.Context, s *Session, method transport.Method[Request, Reply], request Request) (Reply, error) {
 	reply, _, err := call(ctx, s, method, request)
@@ -21,6 +24,7 @@ func Call[Request, Reply any](ctx context.Context, s *Session, method transport.
 // call also reports whether an attempt failed in a way that may have left an effect.
 func call[Request, Reply any](ctx context.Context, s *Session, method transport.Method[Request, Reply], request Request) (reply Reply, uncertain bool, err error) {
 	var troubled time.Time
+	deaths := 0
 	for backoff := (notify.Backoff{Max: 50 * time.Millisecond}); ; {
 		conn, err := s.connect(ctx)
 		if err != nil {
@@ -34,12 +38,13 @@ func call[Request, Reply any](ctx context.Context, s *Session, method transport.
 		switch {
 		case ctx.Err() != nil:
 			return reply, true, ctx.Err()
-		case errors.Is(err, fault.Unreachable):
-			// The daemon died, which says nothing of how long the call had been well.
-			if troubled.IsZero() || time.Since(began) > quorumTime {
-				troubled = time.Now()
+		case errors.Is(err, fault.Unreachable) && conn.Err() != nil:
+			// While another daemon answers, the cluster is alive, however long the call waits.
+			if deaths++; deaths == maxDeaths {
+				return reply, uncertain, err
 			}
-		case errors.Is(err, fault.NoQuorum), errors.Is(err, fault.Unknown):
+			continue
+		case errors.Is(err, fault.Unreachable), errors.Is(err, fault.NoQuorum), errors.Is(err, fault.Unknown):
 			troubled = cmp.Or(troubled, began)
 			if s.via == "" {
 				_ = conn.Close() // it may be the one that is cut off
