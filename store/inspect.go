@@ -61,7 +61,7 @@ func inspect(dir string, read func(*raftboltdb.BoltStore, raft.SnapshotStore) er
 	}()
 	bolt, err := raftboltdb.New(raftboltdb.Options{Path: filepath.Join(dir, logFile), BoltOptions: &bbolt.Options{ReadOnly: true, Timeout: time.Second}})
 	if errors.Is(err, bolterrors.ErrInvalid) || errors.Is(err, bolterrors.ErrChecksum) {
-		return fmt.Errorf("%s is %w: %v", logFile, ErrDamaged, err)
+		return fmt.Errorf("%s is %w: %w", logFile, ErrDamaged, err)
 	} else if err != nil {
 		return err
 	}
@@ -90,7 +90,7 @@ func CheckLog(dir string) error {
 			if _, unreadable := errors.AsType[*fs.PathError](err); unreadable && !errors.Is(err, fs.ErrNotExist) {
 				return err
 			} else if err != nil {
-				return fmt.Errorf("snapshot %s is %w: %v", listed[0].ID, ErrDamaged, err)
+				return fmt.Errorf("snapshot %s is %w: %w", listed[0].ID, ErrDamaged, err)
 			}
 			covered, _ = listed[0].Index, file.Close()
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -21,6 +22,7 @@ var heapFloor []byte
 
 func main() {
 	heapFloor = make([]byte, 32<<20)
+	runtime.KeepAlive(heapFloor)
 	args := os.Args[1:]
 	// Distributions add suffixes, as in mpiexec.muster.
 	calledAs, _, _ := strings.Cut(filepath.Base(os.Args[0]), ".")

@@ -72,7 +72,7 @@ func (h *heritage) gather(dir clusterdir.Dir, epoch uint64, checkpoint string, n
 func Recover(ctx context.Context, dir clusterdir.Dir, request Request) (Launched, error) {
 	secret, err := dir.Secret()
 	if err != nil {
-		return Launched{}, fmt.Errorf("%w in %s: %v", connect.ErrNoCluster, dir, err)
+		return Launched{}, fmt.Errorf("%w in %s: %w", connect.ErrNoCluster, dir, err)
 	}
 	settings, err := dir.Settings()
 	if err != nil {
