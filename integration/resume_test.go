@@ -104,6 +104,16 @@ func TestOldEpochStopsWhenItWakes(t *testing.T) {
 	equal(t, "the value", c.run("kv", "get", "key"), "kept")
 }
 
+func TestResumeKeepsTheOrderOfNewHosts(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	for _, hosts := range []string{"a,b,c,d,e,f", "z,y,x,w,v,u"} {
+		c.upWith(onHosts(hosts)).expect(0)
+		c.expectUp(strings.ReplaceAll(hosts, ",", " "))
+		c.run("down")
+	}
+}
+
 func TestJoinAfterAResume(t *testing.T) {
 	t.Parallel()
 	c := up(t, 1)

@@ -65,9 +65,12 @@ func TestRankEnvironment(t *testing.T) {
 		for name, want := range map[string]string{
 			"MUSTER_DIR": c.dir, "MUSTER_JOB": "1", "MUSTER_RANK": fmt.Sprint(i), "MUSTER_SIZE": "3", "MUSTER_ATTEMPT": "0",
 			"MUSTER_LOCAL_RANK": fmt.Sprint(i % 2), "MUSTER_NODE": nodeName(i / 2), "PMI_RANK": fmt.Sprint(i),
-			"MINE": "a b=c", "CUDA_VISIBLE_DEVICES": "the-nodes", "SLURM_NTASKS": "", "PMIX_RANK": "", "ONLY_AT_UP": "",
+			"MINE": "a b=c", "CUDA_VISIBLE_DEVICES": "the-nodes", "SLURM_NTASKS": "", "ONLY_AT_UP": "",
 		} {
 			equal(t, fmt.Sprintf("%s of rank %d", name, i), p.getenv(name), want)
+		}
+		if got := p.getenv("PMIX_RANK"); got != "" { // a script gets one only where there is a libpmix
+			equal(t, "PMIX_RANK", got, fmt.Sprint(i))
 		}
 		scratch = append(scratch, p.getenv("MUSTER_TMPDIR"))
 	}

@@ -48,7 +48,7 @@ func TestKilledKeeperTakesItsDaemonAlong(t *testing.T) {
 	victim := c.node(c.head())
 	c.kill(victim.KeeperPID)
 	c.await("the daemon to exit", func() bool { return !alive(victim.PID) })
-	c.awaitNode(victim.Name, "left")
+	c.awaitNode(victim.Name, "lost")
 	c.try("run", "echo", "ok").expect(0).expectLines("ok", "ok", "ok", "ok")
 }
 

@@ -100,7 +100,6 @@ func awaitSettings(ctx context.Context, o *daemon.Options, ready func(clusterdir
 // launcher would, and returns a function to call once its daemon is listening.
 func AsPeer(ctx context.Context, o *daemon.Options, request Request, place int) (started func(), err error) {
 	nodes := request.Allocation.Nodes
-	o.Vpid = new(proc.Vpid(place))
 	if o.Slots == 0 {
 		o.Slots, o.CPUs = nodes[place].Slots, cmp.Or(o.CPUs, nodes[place].CPUs)
 	}
@@ -127,6 +126,7 @@ func AsPeer(ctx context.Context, o *daemon.Options, request Request, place int) 
 			return s.Launch == 0 || s.Launch > o.Dir.StoppedLaunch() && s.Allocation == token
 		})
 	}
+	o.Vpid = new(proc.Vpid(o.Settings.FirstVpid + place))
 	if o.ReachedAt = reachedAt(); o.Port != 0 && o.Settings.Launch == 0 { // a shared directory lists them already
 		o.Join = peers
 	}

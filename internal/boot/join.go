@@ -30,7 +30,7 @@ type Invitation struct {
 	Secret   string
 	Settings clusterdir.Settings
 	Plan     clusterdir.NodePlan
-	Vpid     int
+	Place    int // in Settings.Nodes
 }
 
 func (i Invitation) encode() []byte {
@@ -92,23 +92,23 @@ func (i *Invitation) settleIn(secret transport.Secret) error {
 // Invited returns the invitation that a shared directory holds for a node of a launch.
 func Invited(dir clusterdir.Dir, name string, launch uint64) (Invitation, error) {
 	settings, err := dir.Settings()
-	vpid := slices.IndexFunc(settings.Nodes, func(p clusterdir.NodePlan) bool { return p.Name == name })
+	place := slices.IndexFunc(settings.Nodes, func(p clusterdir.NodePlan) bool { return p.Name == name })
 	switch {
 	case err != nil:
 		return Invitation{}, err
 	case settings.Launch == 0:
 		return Invitation{}, fmt.Errorf("%s is not there on this host; with this launcher it must be on a shared file system", dir)
-	case dir.StoppedLaunch() >= launch || settings.Launch != launch || vpid < 0:
+	case dir.StoppedLaunch() >= launch || settings.Launch != launch || place < 0:
 		return Invitation{}, ErrStopped
 	}
-	return Invitation{Dir: dir, Settings: settings, Plan: settings.Nodes[vpid], Vpid: vpid}, nil
+	return Invitation{Dir: dir, Settings: settings, Plan: settings.Nodes[place], Place: place}, nil
 }
 
 // Options returns the options of the node that is invited.
 func (i *Invitation) Options() daemon.Options {
 	p := i.Plan
 	options := daemon.Options{
-		Dir: i.Dir, Settings: i.Settings, Name: p.Name, Vpid: new(proc.Vpid(i.Vpid)), Iface: i.Settings.Iface, Port: i.Settings.Port,
+		Dir: i.Dir, Settings: i.Settings, Name: p.Name, Vpid: new(proc.Vpid(i.Settings.FirstVpid + i.Place)), Iface: i.Settings.Iface, Port: i.Settings.Port,
 		Slots: p.Slots, CPUs: p.CPUs, Memory: p.Memory, GPUs: p.GPUs, Deadline: p.Deadline,
 	}
 	if !p.Here {

@@ -182,6 +182,9 @@ func (l *launch) reseed(checkpoint string, beat clusterdir.Beat) error {
 	if err := store.Reseed(found.state, seed); err != nil {
 		return err
 	}
+	for known := range found.state.Nodes() {
+		l.settings.FirstVpid = int(known.Vpid) + 1
+	}
 	l.settings.Epoch++
 	l.settings.Founder = ""
 	l.settings.Seed, _ = filepath.Rel(string(l.dir), seed) // both are absolute

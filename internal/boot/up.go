@@ -141,6 +141,7 @@ func (l *launch) restoreNodes() error {
 	}
 	s := l.last
 	s.Launch, s.Epoch, s.Founder, s.Seed = l.settings.Launch, l.settings.Epoch, l.settings.Founder, l.settings.Seed
+	s.FirstVpid = l.settings.FirstVpid
 	return l.dir.SaveSettings(s)
 }
 

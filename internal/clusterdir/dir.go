@@ -85,7 +85,10 @@ type Settings struct {
 	// Epoch rises when history is forked, by a recovery.
 	Epoch uint64 `json:"epoch"`
 	// Seed is the checkpoint that the epoch's log continues from, within the directory.
-	Seed        string        `json:"seed,omitempty"`
+	Seed string `json:"seed,omitempty"`
+	// FirstVpid is beyond every node of the seed. New nodes count from it in the
+	// order of Nodes, so that the order in which they join does not place ranks.
+	FirstVpid   int           `json:"first_vpid,omitempty"`
 	Launch      uint64        `json:"launch"`
 	NodeTimeout time.Duration `json:"node_timeout_ns"`
 	Nodes       []NodePlan    `json:"nodes,omitempty"`
