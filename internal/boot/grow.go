@@ -108,7 +108,7 @@ func (l *launch) planFor(ctx context.Context, host alloc.Node, nodes []api.Node)
 		return clusterdir.NodePlan{}, fmt.Errorf("%s is in the cluster already", host.Name)
 	}
 	p := plan(host, l.settings.Launcher)
-	if i := slices.IndexFunc(l.settings.Nodes, func(old clusterdir.NodePlan) bool { return old.Name == host.Name }); i >= 0 && host.Slots == 0 {
+	if i := l.settings.Place(host.Name); i >= 0 && host.Slots == 0 {
 		return l.settings.Nodes[i], nil
 	}
 	if l.settings.Loopback {

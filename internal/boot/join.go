@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -92,7 +91,7 @@ func (i *Invitation) settleIn(secret transport.Secret) error {
 // Invited returns the invitation that a shared directory holds for a node of a launch.
 func Invited(dir clusterdir.Dir, name string, launch uint64) (Invitation, error) {
 	settings, err := dir.Settings()
-	place := slices.IndexFunc(settings.Nodes, func(p clusterdir.NodePlan) bool { return p.Name == name })
+	place := settings.Place(name)
 	switch {
 	case err != nil:
 		return Invitation{}, err

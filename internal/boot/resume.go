@@ -128,9 +128,7 @@ func (l *launch) resume(reseed bool) error {
 	if err = cmp.Or(err, l.dir.MarkStopped(l.settings.Launch-1)); err != nil { // which stops an owner that was only cut off
 		return err
 	}
-	planned := func(name string) bool {
-		return slices.ContainsFunc(l.settings.Nodes, func(p clusterdir.NodePlan) bool { return p.Name == name })
-	}
+	planned := func(name string) bool { return l.settings.Place(name) >= 0 }
 	for _, contact := range l.dir.Contacts() {
 		if contact.Dead() && !planned(contact.Name) {
 			_ = node.CleanUp(node.Owner(secret, contact.Name)) // what remains harms no job

@@ -189,13 +189,12 @@ func (l *launch) start(ctx context.Context, plan clusterdir.NodePlan) (clusterdi
 var errStoppedEarly = errors.New("the cluster was stopped while it was starting")
 
 func (l *launch) spawn(way launcher, plan clusterdir.NodePlan) (*child, error) {
-	place := slices.IndexFunc(l.settings.Nodes, func(p clusterdir.NodePlan) bool { return p.Name == plan.Name })
 	daemon := []string{node.Executable(), "daemon", "--invited"}
 	var input []byte
 	if way.noStdin {
 		daemon = []string{node.Executable(), "daemon", "--dir", string(l.dir), "--name", plan.Name, "--launch", strconv.FormatUint(l.settings.Launch, 10)}
 	} else {
-		input = Invitation{l.dir, l.secret.Reveal(), l.settings, plan, place}.encode()
+		input = Invitation{l.dir, l.secret.Reveal(), l.settings, plan, l.settings.Place(plan.Name)}.encode()
 	}
 	argv, env, err := way.command(plan, daemon)
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -106,6 +107,11 @@ type Settings struct {
 	Transient bool `json:"transient,omitempty"`
 	// Temporary directories are removed when their cluster ends.
 	Temporary bool `json:"temporary,omitempty"`
+}
+
+// Place returns the index in Nodes of the node with that name, or -1.
+func (s Settings) Place(name string) int {
+	return slices.IndexFunc(s.Nodes, func(p NodePlan) bool { return p.Name == name })
 }
 
 // NodePlan is a node that `up` starts. Zero counts stand for the host's cores.
