@@ -38,6 +38,8 @@ type Config struct {
 	TaskRunner func(TaskRun) []string
 	// FakeTask, if set, stands in for tasks' processes, to measure all the rest.
 	FakeTask func(Task) TaskOutcome
+	// FakePart does the same for a node's ranks.
+	FakePart func(FakedPart) error
 	// Binder shares out the CPUs among ranks that ask to be bound.
 	Binder *topology.Binder
 	// Terminated, if set, reports whether a signal has been sent that will end in Leave.
@@ -199,7 +201,11 @@ func (k *Keeper) launch(_ context.Context, l Launching) (transport.None, error) 
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if p := k.parts[l.Run]; p != nil && !k.isLeaving() && p.prepare(l, k.orders.NodeTimeout) {
-		k.working.Go(p.run)
+		run := p.run
+		if k.config.FakePart != nil {
+			run = p.runFaked
+		}
+		k.working.Go(run)
 	}
 	return transport.None{}, nil
 }
