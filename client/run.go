@@ -57,6 +57,8 @@ type RunSpec struct {
 	Oversubscribe bool
 	// BindTo is none (the default), core, numa, package or hwthread.
 	BindTo string
+	// Slots may name the cores of each rank instead, as after slot= in a rankfile.
+	Slots []string
 	// Restarts is how many times the job starts again after losing a node.
 	Restarts int
 	// OnRankFailure is abort (the default), continue or respawn. With respawn,
@@ -118,6 +120,7 @@ func (c *Client) fit(ctx context.Context, run *RunSpec) (spec fsm.Spec, ranks pr
 	if spec.OnRankFailure = fsm.Tolerance(tolerance); spec.OnRankFailure == fsm.Continue && run.Restarts > 0 {
 		return spec, ranks, fault.Invalid.Errorf("a job that continues without its lost ranks cannot also restart")
 	}
+	spec.Slots = run.Slots
 	spec.Policy.Oversubscribe = spec.Policy.Oversubscribe || run.Oversubscribe
 	spec.Apps, spec.Restarts, spec.Stdin, spec.Parent = slices.Clone(run.Apps), run.Restarts, run.Stdin, run.Parent
 	for i, app := range spec.Apps {

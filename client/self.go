@@ -23,35 +23,29 @@ import (
 // Rank is the calling process: its place in its job, and its side of the job's
 // exchange. It is safe for concurrent use.
 type Rank struct {
-	Name proc.Name
-	Node string
-	PID  int
-	// The temporary directories of the node, the job and the process, each inside the last.
-	TopScratch, JobScratch, Scratch string
-	// LocalPeers lists the job's ranks that began on this node, with this one at LocalRank.
-	LocalPeers          []proc.Rank
+	Name                proc.Name
+	Node                string
+	PID                 int
 	LocalRank, NodeRank int
-	CPUs                []int
-	Bound               bool // by the job's --bind-to
-	Size, Universe      int
-	// Programs lists the job's programs, of which this process runs number App.
-	Programs []Program
-	App      int
+	Size                int
+	App                 int // the number of its own among Programs
 	// Restarts counts the times that the job has restarted or the rank has been respawned.
 	Restarts int
+	Details
 
+	entry  Process // as Lookup gives it
 	client *Client // nil in a singleton
 	run    fsm.RunID
 	own    sync.Map // what it has put for itself, by key
 }
 
-// Program is one of a job's programs.
-type Program struct {
-	Argv   []string
-	Dir    string // in which it starts
-	Size   int
-	Leader proc.Rank // its first rank
-}
+type (
+	// Details holds a rank's Seat, whether it is Bound, its NUMARank and PackageRank, its temporary
+	// directories TopScratch, JobScratch and Scratch, its LocalPeers, and its job's Universe and Programs.
+	Details = api.Details
+	// Program is one of a job's programs: its Argv, Dir, Size and first rank, the Leader.
+	Program = api.Program
+)
 
 // Self describes the calling process. Outside a parallel job, as in a plain
 // task of a farm, that is a singleton: rank 0 of a job 0 of size 1.
@@ -60,19 +54,16 @@ func Self(ctx context.Context) (*Rank, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Rank{PID: os.Getpid(), CPUs: cpus}
+	r := &Rank{PID: os.Getpid()}
 	if os.Getenv("MUSTER_JOB") == "" || os.Getenv("MUSTER_TASK") != "" && os.Getenv("MUSTER_RUN") == "" {
 		err = r.standAlone()
 	} else {
 		err = r.join(ctx)
 	}
-	if err == nil {
-		r.TopScratch, r.Scratch = filepath.Dir(r.JobScratch), proc.Scratch(r.JobScratch, r.Name.Rank)
-		err = os.MkdirAll(r.Scratch, 0o700)
-	}
 	if err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
+	r.Seat.CPUs = cmp.Or(r.Seat.CPUs, proc.ListOf(cpus))
 	return r, nil
 }
 
@@ -87,10 +78,15 @@ func (r *Rank) Close() error {
 func (r *Rank) standAlone() (err error) {
 	dir, _ := os.Getwd() // one that has been removed has no name
 	r.Size, r.Universe, r.LocalPeers, r.Programs = 1, 1, []proc.Rank{0}, []Program{{Argv: os.Args, Dir: dir, Size: 1}}
-	if r.Node, err = os.Hostname(); err == nil {
-		r.JobScratch, err = os.MkdirTemp("", "muster-self-")
+	if r.Node, err = os.Hostname(); err != nil {
+		return err
 	}
-	return err
+	if r.JobScratch, err = os.MkdirTemp("", "muster-self-"); err != nil {
+		return err
+	}
+	r.entry.Node = r.Node
+	r.TopScratch, r.Scratch = filepath.Dir(r.JobScratch), proc.Scratch(r.JobScratch, 0)
+	return os.Mkdir(r.Scratch, 0o700)
 }
 
 // ownRank reads the variables that a rank is started with.
@@ -109,7 +105,7 @@ func ownRank() (id fsm.RankID, node string, respawns int, _ error) {
 }
 
 func (r *Rank) join(ctx context.Context) error {
-	id, node, respawns, err := ownRank()
+	id, node, _, err := ownRank()
 	if err != nil {
 		return err
 	}
@@ -124,18 +120,18 @@ func (r *Rank) join(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	entry, err := r.client.Lookup(ctx, r.Name)
+	if launch.Spec.Binding != place.Unbound || launch.Spec.SlotOf(id.Rank) != "" {
+		r.entry, err = r.awaitStart(ctx, id.Rank)
+	} else { // its seat needs no news
+		r.entry, err = r.client.Lookup(ctx, r.Name)
+	}
 	if err != nil {
 		return err
 	}
-	r.LocalRank, r.NodeRank, r.App, r.LocalPeers = entry.LocalRank, entry.NodeRank, entry.App, []proc.Rank{id.Rank}
-	if respawns == 0 && entry.Daemon != nil {
-		r.LocalPeers = launch.Map.Ranks(*entry.Daemon)
+	if r.entry.Details == nil || r.entry.Node != node {
+		return fault.NotFound.Errorf("rank %v is no longer on %s", r.Name, node)
 	}
+	r.LocalRank, r.NodeRank, r.App, r.Size, r.Details = r.entry.LocalRank, r.entry.NodeRank, r.entry.App, r.entry.Size, *r.entry.Details
 	r.Restarts, _ = strconv.Atoi(os.Getenv("MUSTER_ATTEMPT"))
-	r.Size, r.Universe, r.Bound, r.JobScratch = launch.Map.Size(), launch.Universe, launch.Spec.Binding != place.Unbound, os.Getenv("MUSTER_TMPDIR")
-	for i, app := range launch.Spec.Apps {
-		r.Programs = append(r.Programs, Program{app.Argv, cmp.Or(app.Dir, launch.Spec.Dir), cmp.Or(app.Ranks, r.Size), launch.Spec.Leader(i)})
-	}
 	return nil
 }

@@ -77,6 +77,8 @@ type Spec struct {
 	Spawner *Spawner   `codec:"spawner,omitempty"`
 	// With Respawn, Restarts limits each rank instead of the job.
 	OnRankFailure Tolerance `codec:"onfailure,omitempty"`
+	// Slots holds each rank's cores as a rankfile names them. Where it names none, Binding holds.
+	Slots []string `codec:"slots,omitempty"`
 }
 
 // Ranks returns the number of ranks asked for, or 0 for one in every slot.
@@ -96,6 +98,14 @@ func (sp *Spec) AppOf(rank proc.Rank) int {
 		}
 	}
 	return 0
+}
+
+// SlotOf returns the cores that a rank is to be bound to, if the job names any.
+func (sp *Spec) SlotOf(rank proc.Rank) string {
+	if int(rank) < len(sp.Slots) {
+		return sp.Slots[rank]
+	}
+	return ""
 }
 
 // Leader returns the first rank that runs a program.

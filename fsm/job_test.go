@@ -25,7 +25,7 @@ func (s *script) ranks(id proc.JobID) (ranks []string) {
 func TestProcessMapAndNodeRanks(t *testing.T) {
 	s := newScript(t, "a", "b")
 	first, second := s.start(0, 1, 0, 1), s.start(0, 1, 0)
-	s.tell(1, first, News{Started: []int32{70, 71}}, exit(0, 0))
+	s.tell(1, first, News{Started: &Started{PIDs: []int32{70, 71}}}, exit(0, 0))
 	s.want("[b/0/0/done a/0/0/pending b/1/1/running]", s.ranks(first))
 	s.want("71", s.Processes(must(s.Job(first)))(2).PID)
 	s.want("[b/0/2/pending a/0/1/pending]", s.ranks(second))

@@ -47,6 +47,7 @@ type NodeInfo struct {
 	// Shared is set if the node sees the directory that its cluster was launched from.
 	Shared    bool   `codec:"shared"`
 	DataDir   string `codec:"dir"`
+	Scratch   string `codec:"scratch"` // holds its jobs' temporary directories
 	PID       int    `codec:"pid"`
 	KeeperPID int    `codec:"keeperpid"`
 	// Keeper is random for each run of the keeper, and outlives its daemons.

@@ -13,6 +13,10 @@ type Process struct {
 	Attempt   int // the number of the latest or next, from 0
 	Attempts  int // how many have begun
 	ExitCode  *int
+	// For ranks that are placed: the run that the process is part of, which is a
+	// stand-in's once it has been respawned, and that run's seats on the node.
+	Run   RunID
+	Seats proc.Seats
 	// For tasks: Unix nanoseconds, and bytes.
 	Started, Ended, PeakMemory int64
 }
@@ -68,6 +72,7 @@ func (s *State) rank(job *Job, rank proc.Rank) Process {
 	}
 	part := job.Run.Part(where.Daemon)
 	p.Attempts++
+	p.Run, p.Seats = RunID{job.ID, job.Attempt()}, part.Seats
 	p.Node, p.LocalRank, p.NodeRank = s.Node(where.Daemon), where.LocalRank, part.NodeRank+where.LocalRank
 	if where.LocalRank < len(part.PIDs) {
 		p.PID = int(part.PIDs[where.LocalRank])

@@ -21,11 +21,16 @@ type RunID struct {
 	Attempt int        `codec:"a"`
 }
 
+// Scratch returns the run's temporary directory on a node, given the node's.
+func (id RunID) Scratch(ofNode string) string {
+	return fmt.Sprintf("%s/%d.%d", ofNode, id.Job, id.Attempt)
+}
+
 // News is one thing that happened on a node. One field after Run is set.
 type News struct {
 	Run RunID `codec:"run"`
 
-	Started  []int32   `codec:"started,omitempty"` // the pids, by local rank
+	Started  *Started  `codec:"started,omitempty"`
 	Exited   *Exited   `codec:"exited,omitempty"`
 	Fenced   *Fenced   `codec:"fenced,omitempty"`
 	Failure  *Failure  `codec:"failure,omitempty"`
@@ -35,7 +40,10 @@ type News struct {
 
 // Size is roughly the encoded size.
 func (n *News) Size() int {
-	size := 256 + 5*len(n.Started)
+	size := 256
+	if n.Started != nil {
+		size += 5*len(n.Started.PIDs) + 48*len(n.Started.Seats)
+	}
 	if n.Tasks != nil {
 		size += 80 * (len(n.Tasks.Running) + len(n.Tasks.Ended) + len(n.Tasks.Released))
 	}
@@ -45,6 +53,12 @@ func (n *News) Size() int {
 		}
 	}
 	return size
+}
+
+// Started says that a part's ranks have been started, as far as they will be.
+type Started struct {
+	PIDs  []int32    `codec:"pids"` // by local rank
+	Seats proc.Seats `codec:"seats"`
 }
 
 // Exited says that a rank's process has ended.
@@ -99,7 +113,7 @@ func (s *State) hear(node *Node, news *News) {
 	job = s.edit(job.ID)
 	switch part := job.Run.Part(node.Vpid); {
 	case news.Started != nil:
-		part.PIDs = news.Started
+		part.PIDs, part.Seats = news.Started.PIDs, news.Started.Seats
 	case news.Exited != nil:
 		s.rankExited(job, node, news.Exited)
 	case news.Fenced != nil:

@@ -12,6 +12,7 @@ import (
 type Run struct {
 	Since      uint64   `codec:"since"` // the index of the entry that started it
 	Map        proc.Map `codec:"map"`
+	Universe   int      `codec:"universe"`   // the slots that it could have had at its start
 	Parts      []Part   `codec:"parts"`      // in order of vpid
 	Unfinished int      `codec:"unfinished"` // parts and spawned jobs
 	Fence      Fence    `codec:"fence"`
@@ -46,11 +47,12 @@ type Part struct {
 	State PartState `codec:"state"`
 	Ranks int       `codec:"ranks"`
 	// NodeRank is the first rank's number among all the node's ranks, of any job.
-	NodeRank int     `codec:"noderank"`
-	PIDs     []int32 `codec:"pids"`             // by local rank, once started
-	Exits    []Exit  `codec:"exits"`            // by local rank, once any has exited
-	Output   int64   `codec:"output"`           // the length of its spool, once finished
-	Fenced   int     `codec:"fenced,omitempty"` // the number of the last fence that it entered
+	NodeRank int        `codec:"noderank"`
+	PIDs     []int32    `codec:"pids"`             // by local rank, once started
+	Seats    proc.Seats `codec:"seats"`            // likewise
+	Exits    []Exit     `codec:"exits"`            // by local rank, once any has exited
+	Output   int64      `codec:"output"`           // the length of its spool, once finished
+	Fenced   int        `codec:"fenced,omitempty"` // the number of the last fence that it entered
 }
 
 // Exit is a rank's exit status, and whether that counts as the rank's own.
@@ -131,6 +133,10 @@ func (op *Start) apply(s *State) Result {
 		return refuse(fault.Invalid, "the map does not fit job %d", op.Job)
 	}
 	run := Run{Since: s.Index, Map: op.Map}
+	for _, node := range s.Eligible(job.Spec) {
+		run.Universe += node.Slots
+	}
+	run.Universe = max(run.Universe, op.Map.Size())
 	for _, share := range op.Map.Shares() {
 		if node := s.Node(share.Daemon); node == nil || node.State != Up {
 			return refuse(fault.Conflict, "the node with vpid %d is not up", share.Daemon)

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/proc"
 )
 
@@ -107,13 +109,19 @@ func psCommand() *cobra.Command {
 }
 
 func lookupCommand() *cobra.Command {
-	return clientCommand(&cobra.Command{
+	cmd := &cobra.Command{
 		Use: "lookup JOB.RANK", Short: "Show where a process is", Args: arguments(1, 1),
-		Example: "  muster lookup 1.5 --via node3\n  muster lookup '[[0,1],5]'\n  muster lookup '1.*'",
-	}, func(ctx context.Context, in invocation) error {
+		Long:    "Show where a process is. For one rank, --json adds its CPUs, temporary directories, local peers and its job's programs.",
+		Example: "  muster lookup 1.5 --via node3\n  muster lookup '[[0,1],5]'\n  muster lookup '1.*'\n  muster lookup 1.5 --peer 1.4",
+	}
+	peer := cmd.Flags().String("peer", "", "show instead what it shares with this `process`: its node, package, NUMA domain or core")
+	return clientCommand(cmd, func(ctx context.Context, in invocation) error {
 		name, err := parseTarget(in.args[0])
 		if err != nil {
 			return err
+		}
+		if *peer != "" {
+			return printLocality(ctx, in, name, *peer)
 		}
 		if name.Rank == proc.RankWildcard {
 			return processTable.print(in.Processes(ctx, name.Job), in.json)
@@ -124,6 +132,33 @@ func lookupCommand() *cobra.Command {
 		}
 		return processTable.print(all([]client.Process{process}, err), false)
 	})
+}
+
+func printLocality(ctx context.Context, in invocation, name proc.Name, peerName string) error {
+	other, err := parseTarget(peerName)
+	if err != nil {
+		return err
+	}
+	var pair [2]client.Process
+	for i, name := range []proc.Name{name, other} {
+		if name.Rank == proc.RankWildcard {
+			return errors.New("--peer compares two processes, each named as JOB.RANK")
+		}
+		if pair[i], err = in.Lookup(ctx, name); err != nil {
+			return err
+		}
+		if pair[i].PID == 0 {
+			return fault.NotFound.Errorf("%v has not started", name)
+		}
+	}
+	shared := pair[0].Locality(pair[1])
+	if in.json {
+		return printJSON(shared)
+	}
+	return table[proc.Locality]{
+		header: "NODE\tPACKAGE\tNUMA\tCORE",
+		row:    func(l proc.Locality) []string { return strings.Fields(fmt.Sprint(l.Node, l.Package, l.NUMA, l.Core)) },
+	}.print(all([]proc.Locality{shared}, nil), false)
 }
 
 func fenceCommand() *cobra.Command {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"slices"
 	"strings"
 
 	"github.com/muster-hpc/muster/client"
@@ -81,16 +80,15 @@ func (f *runFlags) dryRun(ctx context.Context) error {
 func (f *runFlags) hostsOf(named alloc.Allocation, nodes []string, restrict bool) (hosts []client.Host, _ error) {
 	sequence := named.Sequence
 	if f.rankfile != "" {
-		var cpus []string
 		var err error
 		if len(named.Nodes) > 0 {
 			nodes = alloc.Names(named.Nodes)
 		}
-		if sequence, cpus, err = alloc.ReadRankfile(f.rankfile, nodes); err != nil {
+		if sequence, f.spec.Slots, err = alloc.ReadRankfile(f.rankfile, nodes); err != nil {
 			return nil, err
 		}
-		if !f.dry && slices.ContainsFunc(cpus, func(list string) bool { return list != "" }) {
-			note("%s: ranks go to its hosts, but are not bound to its cores", f.rankfile)
+		if binding, _ := place.ParseBinding(f.spec.BindTo); f.bindToGiven && binding != place.ToCore && cmp.Or(f.spec.Slots...) != "" {
+			return nil, fmt.Errorf("%s binds ranks to cores, so it cannot go with --bind-to %s", f.rankfile, f.spec.BindTo)
 		}
 	}
 	if policy, _ := place.ParsePolicy(f.spec.MapBy); policy.By != place.BySeq {

@@ -25,6 +25,7 @@ type runFlags struct {
 	tagOutput, prependRank bool
 	stdin                  string
 	rankfile               string
+	bindToGiven            bool
 	dry                    bool
 }
 
@@ -70,7 +71,7 @@ func runCommand(mpiexec bool) *cobra.Command {
 	flags.StringVar(&f.spec.MapBy, "map-by", "slot", "slot, node, seq or ppr:N:node")
 	flags.BoolVar(&f.spec.Oversubscribe, "oversubscribe", false, "start at once, even with more ranks than free slots")
 	flags.IntVar(&f.spec.Restarts, "restarts", 0, "start again up to `N` times when a node is lost")
-	flags.StringVar(&f.rankfile, "rankfile", "", "a `file` that names each rank's host, as for Open MPI")
+	flags.StringVar(&f.rankfile, "rankfile", "", "a `file` that names each rank's host and cores, as for Open MPI")
 	flags.BoolVar(&f.dry, "dry-run", false, "print where the ranks would go, and start nothing")
 	flags.StringVar(&f.spec.OnRankFailure, "on-rank-failure", "abort", "abort, continue without the rank, or respawn it up to --restarts times (3)")
 	flags.StringVar(&f.stdin, "stdin", "0", "the `rank` that reads stdin, or none")
@@ -110,7 +111,9 @@ func (f *runFlags) parse(flags *pflag.FlagSet, args []string) error {
 	if err != nil {
 		return err
 	}
-	return flags.Parse(line.Flags)
+	err = flags.Parse(line.Flags)
+	f.bindToGiven = flags.Changed("bind-to")
+	return err
 }
 
 func (f *runFlags) label() func(proc.Name, bool) string {

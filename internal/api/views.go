@@ -138,6 +138,8 @@ type Process struct {
 	PeakMemory int64    `json:"peak_memory,omitempty"` // resident bytes
 
 	Stale bool `json:"stale"`
+	// Details is set for a rank that has been placed, and was looked up by name.
+	Details *Details `json:"details,omitempty"`
 }
 
 // Event is a line of the cluster's history.

@@ -48,6 +48,7 @@ type Options struct {
 	Succeeds      proc.MemberID
 	Keeper        uint64
 	KeeperProcess child.Identity
+	Scratch       string // the keeper's
 }
 
 // Config describes a Daemon.
@@ -124,7 +125,7 @@ func Start(config Config) (*Daemon, error) {
 	custody := &custody{reader{d.store, config.Name, member}, d.endpoint, spool.Dir(data.Spool()), config.Log}
 	d.agent = newAgent(&d.config, custody, metrics, fsm.NodeInfo{
 		Name: config.Name, Aliases: config.Aliases, Member: member, Arch: MachineArch(), Slots: config.Slots, CPUs: config.CPUs,
-		Memory: config.Memory, GPUs: config.GPUs, Deadline: config.Deadline,
+		Memory: config.Memory, GPUs: config.GPUs, Deadline: config.Deadline, Scratch: config.Scratch,
 		Addr: addrs[0], Others: addrs[1:], Shared: config.Shared, DataDir: string(data), PID: os.Getpid(), KeeperPID: config.KeeperProcess.PID, Keeper: config.Keeper,
 	})
 	duties.Register(&d.endpoint.Mux)

@@ -91,6 +91,9 @@ func (q queries) processes(ctx context.Context, query api.ProcessQuery) (api.Pag
 		for end, size := min(int(rank)+scanRows, job.Size()), 0; int(rank) < end && len(page.Items) < f.rows && size < pageBytes; rank++ {
 			if p := process(rank); f.admits(p.State) && (f.node == nil || f.node == p.Node) {
 				described := q.describeProcess(job, rank, p, stale)
+				if query.Only {
+					described.Details = detail(job, rank, p)
+				}
 				page.Items, size = append(page.Items, described), size+textSize(described.Input)
 			}
 		}

@@ -70,11 +70,7 @@ func startedRun(state *fsm.State, run fsm.RunID) (*keeper.Launching, error) {
 
 // launching describes a job's current attempt, for any node.
 func launching(state *fsm.State, job *fsm.Job) keeper.Launching {
-	launch := keeper.Launching{Run: fsm.RunID{Job: job.ID, Attempt: job.Attempt()}, Spec: job.Spec, Map: job.Run.Map}
-	for _, node := range state.Eligible(job.Spec) {
-		launch.Universe += node.Slots
-	}
-	launch.Universe = max(launch.Universe, job.Size())
+	launch := keeper.Launching{Run: fsm.RunID{Job: job.ID, Attempt: job.Attempt()}, Spec: job.Spec, Map: job.Run.Map, Universe: job.Run.Universe}
 	for _, part := range job.Run.Parts {
 		launch.Nodes = append(launch.Nodes, pmix.Node{Vpid: part.Node, Name: state.Node(part.Node).Name, NodeRank: part.NodeRank})
 	}

@@ -99,8 +99,7 @@ func (p *part) dismiss() {
 }
 
 // connect notes that the rank has begun to use PMIx.
-func (r *rank) connect() error {
+func (r *rank) connect() {
 	r.usesPMIx.Store(true)
 	r.Init()
-	return os.MkdirAll(proc.Scratch(r.part.config.scratchOf(r.part.id), r.number), 0o700)
 }

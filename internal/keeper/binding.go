@@ -2,24 +2,53 @@ package keeper
 
 import (
 	"cmp"
+	"fmt"
+	"slices"
 
 	"github.com/muster-hpc/muster/fsm"
 	"github.com/muster-hpc/muster/internal/child"
+	"github.com/muster-hpc/muster/proc"
 )
 
+// seat chooses the CPUs of all the ranks before any starts, since each may ask where its peers are.
+func (p *part) seat(numbers []proc.Rank) (err error) {
+	spec, seats := p.launch.Spec, make(proc.Seats, len(numbers))
+	for _, named := range []bool{true, false} { // so that the others keep off a rankfile's cores
+		for local, number := range numbers {
+			r, slot := p.local[number], spec.SlotOf(number)
+			if named && slot != "" {
+				r.seat, r.unbind, err = p.config.binder.TakeSlot(slot)
+			} else if !named && slot == "" { // nodes that share a host begin at different cores
+				r.seat, r.unbind, err = p.config.binder.Take(spec.Binding, int(number)-local)
+			}
+			if err != nil {
+				return fmt.Errorf("rank %d: %w", number, err)
+			}
+			seats[local] = r.seat
+		}
+	}
+	if p.seats = seats; !slices.ContainsFunc(seats, func(s proc.Seat) bool { return s != seats[0] }) {
+		p.seats = proc.Seats{seats[0]}
+	}
+	return nil
+}
+
+// unseat gives back the seats of ranks that never started.
+func (p *part) unseat() {
+	for _, r := range p.local {
+		if r.unbind != nil {
+			r.unbind()
+		}
+	}
+}
+
 // spawn starts the rank's process, where and as its program says.
-func (r *rank) spawn(app *fsm.App, env []string, files []uintptr) error {
+func (r *rank) spawn(app *fsm.App, env []string, files []uintptr) (err error) {
 	p := r.part
-	// Nodes that share a host begin at different cores.
-	where, _ := p.launch.Map.Locate(r.number)
-	cpus, release, err := p.config.Binder.Take(p.launch.Spec.Binding, int(r.number)-where.LocalRank)
-	if err != nil {
-		return err
+	spec := child.Spec{Argv: app.Argv, Env: override(env, app.Env), Dir: cmp.Or(app.Dir, p.launch.Spec.Dir), Files: files}
+	if r.seat.Bound() {
+		spec.CPUs = r.seat.CPUs.Numbers()
 	}
-	spec := child.Spec{Argv: app.Argv, Env: override(env, app.Env), Dir: cmp.Or(app.Dir, p.launch.Spec.Dir), Files: files, CPUs: cpus}
-	if r.process, err = spawn(p.stopping, p.lease, spec); err != nil {
-		release()
-	}
-	r.unbind = release
+	r.process, err = spawn(p.stopping, p.lease, spec)
 	return err
 }

@@ -151,7 +151,7 @@ func (r *rig) expectNews(committed uint64, want ...string) {
 func describe(n fsm.News) string {
 	switch {
 	case n.Started != nil:
-		return fmt.Sprint("started ", n.Started)
+		return fmt.Sprint("started ", n.Started.PIDs)
 	case n.Exited != nil:
 		return strings.TrimSuffix(fmt.Sprintf("rank %d exited %d, stopped %v", n.Exited.Rank, n.Exited.Code, n.Exited.Stopped), ", stopped false")
 	case n.Fenced != nil:

@@ -40,14 +40,14 @@ type Config struct {
 	FakeTask func(Task) TaskOutcome
 	// FakePart does the same for a node's ranks.
 	FakePart func(FakedPart) error
-	// Binder shares out the CPUs among ranks that ask to be bound.
-	Binder *topology.Binder
 	// Terminated, if set, reports whether a signal has been sent that will end in Leave.
 	Terminated func() bool
 	Clock      Clock
 	// Solitude is how long the keeper goes without a lease before it leaves.
 	Solitude time.Duration
 	Log      *slog.Logger
+
+	binder *topology.Binder // set by New
 }
 
 // Keeper runs the processes of one node.
@@ -73,6 +73,7 @@ type Keeper struct {
 
 // New returns a Keeper with nothing to run. Leave ends it.
 func New(config Config) *Keeper {
+	config.binder = topology.NewBinder()
 	k := &Keeper{config: config, parts: map[fsm.RunID]*part{}, leaving: make(chan struct{}), left: make(chan struct{})}
 	k.lease = newLease(config, k.left, k.Leave)
 	k.servers = servers{config: &k.config, lease: k.lease, byLibrary: map[string]*server{}}

@@ -1,11 +1,11 @@
 package keeper
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strconv"
 	"sync"
 	"syscall"
@@ -38,6 +38,7 @@ type part struct {
 	tellStop context.CancelFunc
 	launch   Launching           // set once, by prepare
 	local    map[proc.Rank]*rank // likewise
+	seats    proc.Seats          // set before any rank starts
 
 	servers *servers
 	// admitted is closed once server and sharedMemory, which a part may lack, are settled.
@@ -147,6 +148,7 @@ func (p *part) run() {
 	}
 	p.noteStarted()
 	running.Wait()
+	p.unseat()
 	killed := p.stopping.Err() != nil
 	p.endLeftovers()
 	p.input.close()
@@ -165,11 +167,23 @@ func (p *part) run() {
 }
 
 func (c *Config) scratchOf(run fsm.RunID) string {
-	return filepath.Join(c.Scratch, fmt.Sprintf("%d.%d", run.Job, run.Attempt))
+	return run.Scratch(c.Scratch)
+}
+
+func (p *part) makeScratch(scratch string, numbers []proc.Rank) error {
+	if p.role() != nil {
+		numbers = []proc.Rank{p.launch.Spec.Spawner.By.Rank}
+	}
+	err := os.MkdirAll(scratch, 0o700)
+	for i := 0; err == nil && i < len(numbers); i++ {
+		err = os.Mkdir(proc.Scratch(scratch, numbers[i]), 0o700)
+	}
+	return err
 }
 
 func (p *part) startRanks(job pmi.Job, scratch string, running *sync.WaitGroup) error {
-	if err := os.MkdirAll(scratch, 0o700); err != nil {
+	numbers := p.launch.Map.Ranks(p.launch.Node)
+	if err := cmp.Or(p.makeScratch(scratch, numbers), p.seat(numbers)); err != nil {
 		return err
 	}
 	if p.role() != nil {
@@ -177,7 +191,6 @@ func (p *part) startRanks(job pmi.Job, scratch string, running *sync.WaitGroup) 
 		return p.startRank(p.local[0], job, append(p.standInEnv(scratch), pmi.Env(pmiFD, 0, 1, 0, 1)...), running)
 	}
 	env := jobEnv(p.launch.Spec.Env, p.config.Env, p.config.runVariables(p.id, p.launch.Spec.Parent, job.Size, scratch)...)
-	numbers := p.launch.Map.Ranks(p.launch.Node)
 	if p.launch.Spec.Spawner != nil {
 		env = append(env, pmi.SpawnedEnv)
 	}
@@ -236,7 +249,7 @@ func (p *part) noteStarted() {
 		pids = append(pids, int32(r.process.PID()))
 	}
 	if pids != nil {
-		p.report(fsm.News{Started: pids})
+		p.report(fsm.News{Started: &fsm.Started{PIDs: pids, Seats: p.seats}})
 	}
 }
 

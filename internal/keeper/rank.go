@@ -22,6 +22,7 @@ type rank struct {
 	part     *part
 	number   proc.Rank
 	process  child.Process
+	seat     proc.Seat
 	unbind   func()
 	stdout   *capture
 	stderr   *capture

@@ -23,7 +23,8 @@ func (s *server) mux() *transport.Mux {
 	itself := func(id fsm.RankID) fsm.RankID { return id }
 	asker := func(q pmix.NameQuery) fsm.RankID { return q.By }
 	forRank(s, mux, pmix.Connected, itself, func(r *rank, _ fsm.RankID) (transport.None, error) {
-		return transport.None{}, r.connect()
+		r.connect()
+		return transport.None{}, nil
 	})
 	forRank(s, mux, pmix.Finalized, itself, func(r *rank, _ fsm.RankID) (transport.None, error) {
 		r.Finalize()

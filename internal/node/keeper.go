@@ -18,7 +18,6 @@ import (
 	"github.com/muster-hpc/muster/internal/keeper"
 	"github.com/muster-hpc/muster/internal/notify"
 	"github.com/muster-hpc/muster/internal/spool"
-	"github.com/muster-hpc/muster/internal/topology"
 	"github.com/muster-hpc/muster/transport"
 )
 
@@ -84,10 +83,10 @@ func RunKeeper(ctx context.Context, options daemon.Options, started func(), log 
 		return err
 	}
 	options.Shared = options.Dir.Launch(options.Settings.Launch).Visible()
-	options.Keeper, options.KeeperProcess = rand.Uint64(), child.Self()
+	options.Keeper, options.KeeperProcess, options.Scratch = rand.Uint64(), child.Self(), scratch
 	k := keeper.New(keeper.Config{
 		Name: options.Name, Cluster: secret.Cluster(), ClusterDir: string(options.Dir), Spool: spool.Dir(data.Spool()), Scratch: scratch,
-		Env: os.Environ(), GPUs: options.GPUs, TaskRunner: taskRunner, Starter: supervisor, Binder: topology.NewBinder(),
+		Env: os.Environ(), GPUs: options.GPUs, TaskRunner: taskRunner, Starter: supervisor,
 		Clock: keeper.BootClock, Solitude: solitude, Log: log,
 		Terminated: watchTermination(ctx),
 		Commons:    commons{options.Dir}, PMIxServer: []string{Executable(), PMIxCommand}, PMIxToken: secret.PMIxToken(), SharedMemory: sharedMemory(owner),

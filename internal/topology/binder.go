@@ -6,20 +6,19 @@ import (
 	"io/fs"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/muster-hpc/muster/internal/place"
+	"github.com/muster-hpc/muster/proc"
 )
 
 // Binder hands out the CPUs that this process was given.
 type Binder struct {
-	sys     fs.FS // the kernel's directory of CPUs
-	allowed []int
+	unbound proc.Seat
+	layout  func() layout // read when a rank is first bound
 
-	mu      sync.Mutex
-	domains map[place.Binding][][]int
-	users   map[int]float64 // ranks per CPU, each spread over its domain
+	mu    sync.Mutex
+	users map[int]float64 // ranks per CPU, each spread over its seat
 }
 
 // NewBinder returns the Binder of this process's CPUs.
@@ -29,76 +28,62 @@ func NewBinder() *Binder {
 }
 
 func newBinder(sys fs.FS, allowed []int) *Binder {
-	return &Binder{sys: sys, allowed: allowed, domains: map[place.Binding][][]int{}, users: map[int]float64{}}
-}
-
-// domainOf names the core, NUMA domain or package of a CPU. Where the kernel
-// does not say, each CPU is a core and the host is one of the others.
-func (b *Binder) domainOf(cpu int, level place.Binding) string {
-	switch level {
-	case place.ToCore:
-		if siblings, err := fs.ReadFile(b.sys, fmt.Sprintf("cpu%d/topology/thread_siblings_list", cpu)); err == nil {
-			return string(siblings)
-		}
-	case place.ToNUMA:
-		links, _ := fs.Glob(b.sys, fmt.Sprintf("cpu%d/node[0-9]*", cpu))
-		_, node, _ := strings.Cut(strings.Join(links, ""), "/")
-		return node
-	case place.ToPackage:
-		id, _ := fs.ReadFile(b.sys, fmt.Sprintf("cpu%d/topology/physical_package_id", cpu))
-		return string(id)
+	return &Binder{
+		unbound: proc.Seat{CPUs: proc.ListOf(allowed)}, users: map[int]float64{},
+		layout: sync.OnceValue(func() layout { return readLayout(sys, allowed) }),
 	}
-	return fmt.Sprint("cpu", cpu)
 }
 
-func (b *Binder) group(level place.Binding) (domains [][]int) {
-	places := map[string]int{}
-	for _, cpu := range b.allowed {
-		name := b.domainOf(cpu, level)
-		if _, seen := places[name]; !seen {
-			places[name], domains = len(domains), append(domains, nil)
-		}
-		domains[places[name]] = append(domains[places[name]], cpu)
-	}
-	return domains
-}
-
-// Take returns the CPUs of the least used domain of a level, and a function
-// that gives them back. Among equals it takes the first from the offset on.
-func (b *Binder) Take(level place.Binding, offset int) (cpus []int, release func(), _ error) {
+// Take returns a seat in the least used domain of a level, and a function that
+// gives it back. Among equals it takes the first from the offset on.
+func (b *Binder) Take(level place.Binding, offset int) (_ proc.Seat, release func(), _ error) {
 	if level == place.Unbound {
-		return nil, func() {}, nil
+		return b.unbound, func() {}, nil
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.domains[level] == nil {
-		b.domains[level] = b.group(level)
-	}
-	domains := b.domains[level]
+	domains := b.layout().split(level)
 	if len(domains) == 0 {
-		return nil, nil, fmt.Errorf("cannot bind to a %v: this host's CPUs are not known", level)
+		return proc.Seat{}, nil, fmt.Errorf("cannot bind to a %v: this host's CPUs are not known", level)
 	}
 	offset %= len(domains)
-	cpus = slices.MinFunc(slices.Concat(domains[offset:], domains[:offset]), func(x, y []int) int { return b.load(x) - b.load(y) })
-	b.use(cpus, 1)
-	return cpus, func() {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.use(cpus, -1)
-	}, nil
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	seat := slices.MinFunc(slices.Concat(domains[offset:], domains[:offset]), func(x, y layout) int { return b.load(x) - b.load(y) }).seat()
+	return seat, b.occupy(seat), nil
 }
 
-func (b *Binder) use(cpus []int, ranks float64) {
-	for _, cpu := range cpus {
-		b.users[cpu] += ranks / float64(len(cpus))
+// TakeSlot is Take for the cores that a rankfile names, however busy they are.
+func (b *Binder) TakeSlot(slot string) (_ proc.Seat, release func(), _ error) {
+	picked, err := b.layout().pick(slot)
+	if err != nil {
+		return proc.Seat{}, nil, fmt.Errorf("cannot bind to slot=%s: %w", slot, err)
 	}
+	seat := picked.seat()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return seat, b.occupy(seat), nil
+}
+
+// occupy is called with the lock. Only the first call of release counts.
+func (b *Binder) occupy(seat proc.Seat) (release func()) {
+	cpus := seat.CPUs.Numbers()
+	add := func(ranks float64) {
+		for _, cpu := range cpus {
+			b.users[cpu] += ranks / float64(len(cpus))
+		}
+	}
+	add(1)
+	return sync.OnceFunc(func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		add(-1)
+	})
 }
 
 // load is in millionths of a rank per CPU, so that rounding cannot break a tie.
-func (b *Binder) load(cpus []int) int {
+func (b *Binder) load(domain layout) int {
 	total := 0.0
-	for _, cpu := range cpus {
-		total += b.users[cpu]
+	for _, t := range domain {
+		total += b.users[t.cpu]
 	}
-	return int(total/float64(len(cpus))*1e6 + 0.5)
+	return int(total/float64(len(domain))*1e6 + 0.5)
 }

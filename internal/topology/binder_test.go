@@ -2,6 +2,7 @@ package topology
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"testing/fstest"
 
@@ -13,7 +14,7 @@ func twoSockets(allowed ...int) *Binder {
 	sys := fstest.MapFS{}
 	for cpu := range 8 {
 		core := cpu % 4
-		sys[fmt.Sprintf("cpu%d/topology/thread_siblings_list", cpu)] = &fstest.MapFile{Data: fmt.Appendln(nil, core, core+4)}
+		sys[fmt.Sprintf("cpu%d/topology/thread_siblings_list", cpu)] = &fstest.MapFile{Data: fmt.Appendf(nil, "%d,%d\n", core, core+4)}
 		sys[fmt.Sprintf("cpu%d/topology/physical_package_id", cpu)] = &fstest.MapFile{Data: fmt.Appendln(nil, core/2)}
 		sys[fmt.Sprintf("cpu%d/node%d", cpu, core/2)] = &fstest.MapFile{}
 	}
@@ -25,8 +26,8 @@ func TestTakeSpreadsWithinTheAllowedCPUs(t *testing.T) {
 	var releases []func()
 	take := func(level place.Binding, offset int, want string) {
 		t.Helper()
-		cpus, release, err := b.Take(level, offset)
-		if got := fmt.Sprint(cpus); err != nil || got != want {
+		seat, release, err := b.Take(level, offset)
+		if got := fmt.Sprint(seat.CPUs.Numbers()); err != nil || got != want {
 			t.Fatalf("%v: got %s (%v), want %s", level, got, err, want)
 		}
 		releases = append(releases, release)
@@ -34,7 +35,7 @@ func TestTakeSpreadsWithinTheAllowedCPUs(t *testing.T) {
 	take(place.ToCore, 0, "[0 4]")
 	take(place.ToCore, 0, "[1 5]")
 	take(place.ToPackage, 0, "[2 6 7]")
-	take(place.Unbound, 0, "[]")
+	take(place.Unbound, 0, "[0 1 2 4 5 6 7]")
 	releases[0]()
 	take(place.ToCore, 1, "[0 4]")
 	for _, release := range releases[1:] {
@@ -46,10 +47,43 @@ func TestTakeSpreadsWithinTheAllowedCPUs(t *testing.T) {
 
 func TestAHostThatSaysNothingHasOneCorePerCPU(t *testing.T) {
 	b := newBinder(fstest.MapFS{}, []int{2, 3})
-	for level, want := range map[place.Binding]string{place.ToCore: "[2]", place.ToNUMA: "[2 3]", place.ToPackage: "[2 3]"} {
-		cpus, release, _ := b.Take(level, 0)
-		if release(); fmt.Sprint(cpus) != want {
-			t.Errorf("%v: got %v, want %s", level, cpus, want)
+	for level, want := range map[place.Binding]string{place.ToCore: "2", place.ToNUMA: "2-3", place.ToPackage: "2-3"} {
+		seat, release, _ := b.Take(level, 0)
+		if release(); string(seat.CPUs) != want {
+			t.Errorf("%v: got %v, want %s", level, seat.CPUs, want)
+		}
+	}
+}
+
+func TestSlotsCountWithinTheAllowedCPUs(t *testing.T) {
+	b := twoSockets(1, 2, 3, 5, 6, 7)
+	for slot, want := range map[string]string{
+		"0":        "cpus 1,5 cores 0 numas 0 packages 0",
+		"0,2":      "cpus 1,3,5,7 cores 0,2 numas 0-1 packages 0-1",
+		"1:0,1":    "cpus 2-3,6-7 cores 1-2 numas 1 packages 1",
+		"0:*;1:1":  "cpus 1,3,5,7 cores 0,2 numas 0-1 packages 0-1",
+		"*:0":      "cpus 1-2,5-6 cores 0-1 numas 0-1 packages 0-1",
+		"1-3":      "no core 1-3 among the 3",
+		"0:1":      "no core 1 among the 1",
+		"2:0":      "no package 2 among the 2",
+		"99999999": "no core 99999999",
+	} {
+		s, _, err := b.TakeSlot(slot)
+		if got := fmt.Sprint("cpus ", s.CPUs, " cores ", s.Cores, " numas ", s.NUMAs, " packages ", s.Packages, " ", err); !strings.Contains(got, want) {
+			t.Errorf("slot=%s: got %s, want %s", slot, got, want)
+		}
+	}
+}
+
+func TestCoresCountByPackageWhereCPUsAlternate(t *testing.T) {
+	sys := fstest.MapFS{}
+	for cpu := range 4 {
+		sys[fmt.Sprintf("cpu%d/topology/physical_package_id", cpu)] = &fstest.MapFile{Data: fmt.Appendln(nil, cpu%2)}
+	}
+	b := newBinder(sys, []int{0, 1, 2, 3})
+	for core, cpu := range []string{"0", "2", "1", "3"} {
+		if seat, _, _ := b.Take(place.ToCore, 0); string(seat.CPUs) != cpu || string(seat.Cores) != fmt.Sprint(core) {
+			t.Errorf("core %d: got %+v, want CPU %s", core, seat, cpu)
 		}
 	}
 }

@@ -39,23 +39,32 @@ type document struct {
 
 // filled returns a value with every field set, so that none is omitted.
 func filled[T any]() (value T) {
-	for _, field := range reflect.ValueOf(&value).Elem().Fields() {
-		switch {
-		case field.Kind() == reflect.Pointer:
-			field.Set(reflect.New(field.Type().Elem()))
-		case field.Kind() == reflect.Slice:
-			field.Set(reflect.MakeSlice(field.Type(), 1, 1))
-		case field.Kind() == reflect.String:
-			field.SetString("text")
-		case field.CanInt():
-			field.SetInt(1)
-		case field.CanUint():
-			field.SetUint(1)
-		case field.CanFloat():
-			field.SetFloat(0.5)
-		}
-	}
+	fill(reflect.ValueOf(&value).Elem())
 	return value
+}
+
+func fill(v reflect.Value) {
+	switch {
+	case !v.CanSet():
+	case v.Kind() == reflect.Struct:
+		for _, field := range v.Fields() {
+			fill(field)
+		}
+	case v.Kind() == reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		fill(v.Elem())
+	case v.Kind() == reflect.Slice:
+		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
+		fill(v.Index(0))
+	case v.Kind() == reflect.String:
+		v.SetString("text")
+	case v.CanInt():
+		v.SetInt(1)
+	case v.CanUint():
+		v.SetUint(1)
+	case v.CanFloat():
+		v.SetFloat(0.5)
+	}
 }
 
 func pageOf[Query, T any](context.Context, Query) (api.Page[T], error) {

@@ -38,9 +38,6 @@ func main() {
 	near, program := must(self.Locality(ctx, 0)), self.Programs[self.App]
 	fmt.Printf("%v/%d local=%d%v app=%d/%d(%d+%d) near=%v sees=%v\n", self.Name, self.Size, self.LocalRank, self.LocalPeers,
 		self.App, len(self.Programs), program.Leader, program.Size, near.Node, seen)
-	if numa := must(self.NUMARank(ctx)); numa > self.LocalRank {
-		log.Fatalf("NUMA rank %d is above the local rank", numa)
-	}
 	must(0, self.Fence(ctx))
 	if len(os.Args) > 1 {
 		fmt.Println("waiting")
