@@ -24,6 +24,9 @@ import (
 const (
 	rejoinInterval = 5 * time.Second
 	rejoinBatch    = 3
+	// A join trades the whole list of members, so for each so many a node waits one interval more.
+	rejoinMembers = 100
+	peerSample    = 16
 )
 
 // Config describes one daemon's part in the gossip.
@@ -34,6 +37,8 @@ type Config struct {
 	Advertise string
 	// Expected lists addresses where daemons should be.
 	Expected func() []string
+	// Dilation, if above 1, slows every timer by that factor.
+	Dilation int
 }
 
 // Gossip is a daemon's view of which others are alive, and where.
@@ -47,12 +52,16 @@ type Gossip struct {
 
 // Start joins the gossip, in the background.
 func Start(config Config) (*Gossip, error) {
-	return start(config, memberlist.DefaultLANConfig(), rejoinInterval)
+	c, rejoinEvery := memberlist.DefaultLANConfig(), rejoinInterval
+	for _, timer := range []*time.Duration{&c.ProbeInterval, &c.ProbeTimeout, &c.GossipInterval, &c.PushPullInterval, &rejoinEvery} {
+		*timer *= time.Duration(max(config.Dilation, 1))
+	}
+	return start(config, c, rejoinEvery)
 }
 
 func start(config Config, c *memberlist.Config, rejoinEvery time.Duration) (*Gossip, error) {
 	g := &Gossip{config: config}
-	g.table.self, g.table.alive, g.table.seen = config.Endpoint.Member(), map[string]peer{}, map[proc.MemberID]bool{}
+	g.table.self, g.table.alive, g.table.vanished = config.Endpoint.Member(), map[proc.MemberID][]process{}, map[proc.MemberID]bool{}
 	wire, err := newWire(config.Endpoint, config.Advertise)
 	if err != nil {
 		return nil, err
@@ -97,17 +106,23 @@ func (g *Gossip) rejoin(ctx context.Context, interval time.Duration) {
 			}
 		}
 		backoff.Pause(ctx, nudged)
+		notify.Pause(ctx, interval*time.Duration(g.list.NumMembers()/rejoinMembers), nudged)
 	}
 }
 
 // Nudge says that more daemons are expected than were.
 func (g *Gossip) Nudge() { g.nudged.Raise() }
 
-// Peers returns the other members that seem alive, in random order.
+// Peers returns some of the other members that seem alive, in random order.
 func (g *Gossip) Peers() (members []proc.MemberID) {
-	for _, p := range g.table.peers() {
-		if p.member != g.table.self {
-			members = append(members, p.member)
+	g.table.mu.Lock()
+	defer g.table.mu.Unlock()
+	for member := range g.table.alive {
+		if member != g.table.self {
+			members = append(members, member)
+		}
+		if len(members) == peerSample {
+			break
 		}
 	}
 	return members
@@ -115,10 +130,10 @@ func (g *Gossip) Peers() (members []proc.MemberID) {
 
 // Addrs returns where a member seems to be alive.
 func (g *Gossip) Addrs(member proc.MemberID) (addrs []string) {
-	for _, p := range g.table.peers() {
-		if p.member == member {
-			addrs = append(addrs, p.addr)
-		}
+	g.table.mu.Lock()
+	defer g.table.mu.Unlock()
+	for _, p := range g.table.alive[member] {
+		addrs = append(addrs, p.addr)
 	}
 	return addrs
 }
@@ -127,47 +142,46 @@ func (g *Gossip) Addrs(member proc.MemberID) (addrs []string) {
 func (g *Gossip) Vanished() map[proc.MemberID]bool {
 	g.table.mu.Lock()
 	defer g.table.mu.Unlock()
-	vanished := maps.Clone(g.table.seen)
-	for _, p := range g.table.alive {
-		delete(vanished, p.member)
-	}
-	return vanished
+	return maps.Clone(g.table.vanished)
 }
 
-type peer struct {
-	member proc.MemberID
-	addr   string
-}
+// process is one run of a member's daemon.
+type process struct{ name, addr string }
 
 // table is our own copy of the live nodes. memberlist's callbacks run under
 // its lock and are handed live pointers, so they only copy.
 type table struct {
 	self proc.MemberID
 
-	mu    sync.Mutex
-	alive map[string]peer // by gossip name
-	seen  map[proc.MemberID]bool
-}
-
-func (t *table) peers() []peer {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return slices.Collect(maps.Values(t.alive))
+	mu       sync.Mutex
+	alive    map[proc.MemberID][]process
+	vanished map[proc.MemberID]bool
 }
 
 func (t *table) addrs() map[string]bool {
-	addrs := map[string]bool{}
-	for _, p := range t.peers() {
-		addrs[p.addr] = true
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	addrs := make(map[string]bool, len(t.alive))
+	for _, processes := range t.alive {
+		for _, p := range processes {
+			addrs[p.addr] = true
+		}
 	}
 	return addrs
+}
+
+// others returns a node's member, and that member's processes without the node.
+func (t *table) others(node *memberlist.Node) (proc.MemberID, []process) {
+	member := proc.MemberID(node.Meta)
+	return member, slices.DeleteFunc(t.alive[member], func(p process) bool { return p.name == node.Name })
 }
 
 func (t *table) NotifyJoin(node *memberlist.Node) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	member := proc.MemberID(node.Meta)
-	t.alive[node.Name], t.seen[member] = peer{member, node.Address()}, true
+	member, others := t.others(node)
+	t.alive[member] = append(others, process{node.Name, node.Address()})
+	delete(t.vanished, member)
 }
 
 func (t *table) NotifyUpdate(node *memberlist.Node) { t.NotifyJoin(node) }
@@ -175,7 +189,11 @@ func (t *table) NotifyUpdate(node *memberlist.Node) { t.NotifyJoin(node) }
 func (t *table) NotifyLeave(node *memberlist.Node) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	delete(t.alive, node.Name)
+	member, others := t.others(node)
+	if t.alive[member] = others; len(others) == 0 {
+		delete(t.alive, member)
+		t.vanished[member] = true
+	}
 }
 
 func (t *table) NodeMeta(int) []byte           { return []byte(t.self) }

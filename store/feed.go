@@ -6,14 +6,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/internal/notify"
 	"github.com/muster-hpc/muster/proc"
 	"github.com/muster-hpc/muster/transport"
 )
 
 const (
-	fanOut    = 8
 	feedBatch = 2 << 20
 	// feedBeat is how long an idle parent holds a call, and how often a child
 	// looks again at whose child it should be.
@@ -48,45 +47,15 @@ func (s *Store) SinceContact() time.Duration {
 }
 
 func (s *Store) serveFeed(ctx context.Context, after uint64) (feedReply, error) {
+	if s.Index() == 0 {
+		return feedReply{}, fault.Unreachable.Errorf("this daemon has no state yet")
+	}
 	ctx, cancel := context.WithTimeout(ctx, feedBeat)
 	defer cancel()
 	_ = s.AwaitIndex(ctx, after+1) // an empty reply is the heartbeat
 	entries, kept := s.entriesAfter(after, feedBatch)
 	head, _ := s.heads.current()
 	return feedReply{entries, !kept, head, s.SinceContact()}, nil
-}
-
-// ancestors returns a member's path to the head, nearest first. The tree is a
-// heap of the head, the other voters, then the nodes that are up.
-func ancestors(state *fsm.State, head, self proc.MemberID) []proc.MemberID {
-	order := []proc.MemberID{head}
-	for _, voter := range state.Voters {
-		if voter != head {
-			order = append(order, voter)
-		}
-	}
-	for node := range state.Nodes() {
-		if node.State == fsm.Up && node.Member != head && !slices.Contains(state.Voters, node.Member) {
-			order = append(order, node.Member)
-		}
-	}
-	place := slices.Index(order, self)
-	if place < 0 {
-		place = len(order)
-	}
-	var path []proc.MemberID
-	for place > 0 {
-		place = (place - 1) / fanOut
-		path = append(path, order[place])
-	}
-	return path
-}
-
-func (s *Store) ancestors() (path []proc.MemberID) {
-	if head, _ := s.heads.current(); head.Member != "" {
-		s.View(func(state *fsm.State) { path = ancestors(state, head.Member, s.self) })
-	}
-	return path
 }
 
 func (s *Store) followFeed() {
@@ -97,7 +66,7 @@ func (s *Store) followFeed() {
 		go notify.CancelOn(ctx, changed, cancel)
 		if o := s.office.Load(); o != nil {
 			notify.CancelOn(ctx, o.ctx.Done(), cancel)
-		} else if slices.ContainsFunc(append(s.ancestors(), s.informants()...), func(parent proc.MemberID) bool { return s.follow(ctx, parent) }) {
+		} else if s.followAny(ctx) {
 			backoff.Reset()
 		} else {
 			backoff.Pause(ctx, nil)
@@ -106,9 +75,25 @@ func (s *Store) followFeed() {
 	}
 }
 
-// follow takes entries from parent. It returns false if the parent fails or
-// stalls, and true when it is time to look at the tree again.
-func (s *Store) follow(ctx context.Context, parent proc.MemberID) bool {
+// followAny follows the first daemon that will serve, and reports whether one did.
+func (s *Store) followAny(ctx context.Context) bool {
+	path, own := s.ancestors(), proc.MemberID("")
+	if len(path) > 0 {
+		own = path[0]
+	}
+	follow := func(parent proc.MemberID) bool { return s.follow(ctx, parent, own) }
+	// An empty state shows no tree, and the head cannot fill every newcomer of a large cluster.
+	if s.Index() == 0 && len(path) > 0 {
+		if peers := s.config.Peers(); len(peers) > fanOut && peers[len(peers)-1] != s.self && follow(peers[len(peers)-1]) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(path, follow) || slices.ContainsFunc(s.informants(s.somePeers()), follow)
+}
+
+// follow takes entries from parent, in place of own if that is another. It returns
+// false if the parent fails or stalls, and true when it is time to choose again.
+func (s *Store) follow(ctx context.Context, parent, own proc.MemberID) bool {
 	began := uptime()
 	for checked := began; ; {
 		if err := s.pull(ctx, parent); err != nil {
@@ -120,27 +105,38 @@ func (s *Store) follow(ctx context.Context, parent proc.MemberID) bool {
 		if now := uptime(); now-checked > feedBeat {
 			checked = now
 			path := s.ancestors()
-			if len(path) == 0 || path[0] != parent && now-began > fosterTime {
+			if len(path) == 0 || path[0] != parent && (path[0] != own || now-began > fosterTime) {
 				return true
 			}
 		}
 	}
 }
 
+// fedByOthers reports whether news of a new head can be left to come down the
+// tree. If every daemon asked the voters, they would be swamped when most needed.
+func (s *Store) fedByOthers() bool {
+	depth := time.Duration(len(s.ancestors()))
+	return depth > 1 && s.SinceContact() < min((depth+1)*feedBeat*s.dilation(), s.Header().NodeTimeout/3)
+}
+
 var errStaleParent = errors.New("the parent has no news from the head")
 
 func (s *Store) pull(ctx context.Context, parent proc.MemberID) error {
-	call, cancel := context.WithTimeout(ctx, 3*feedBeat)
+	call, cancel := context.WithTimeout(ctx, 3*feedBeat*s.dilation())
 	defer cancel()
 	// No parent knows more than the head, and a crowd of impatient readers
 	// would otherwise cut every call short.
 	if head, _ := s.heads.current(); parent != head.Member {
 		go notify.CancelOn(call, s.lagging.Next(), cancel)
+	} else { // the daemons below rely on this one to notice that it has frozen
+		overdue := time.AfterFunc(feedBeat+slowHead, s.heads.search)
+		defer overdue.Stop()
 	}
 	reply, err := methodFeed.Ask(call, s.config.Endpoint, parent, s.Index())
 	if err != nil {
 		return err
 	}
+	s.heads.learn(reply.Head) // first, as the entries wake the children, who are told of it
 	if reply.TooFar {
 		return s.pullSnapshot(parent)
 	}
@@ -153,11 +149,10 @@ func (s *Store) pull(ctx context.Context, parent proc.MemberID) error {
 			return err
 		}
 	}
-	s.heads.learn(reply.Head)
 	if fresh := int64(uptime() - reply.NewsTime); fresh > s.headContact.Load() {
 		s.headContact.Store(fresh)
 	}
-	if len(reply.Entries) == 0 && reply.NewsTime > staleFeed {
+	if len(reply.Entries) == 0 && reply.NewsTime > staleFeed*s.dilation() {
 		return errStaleParent
 	}
 	return nil

@@ -72,32 +72,6 @@ func TestNothingIsAppliedAfterAnUnreadableEntry(t *testing.T) {
 	}
 }
 
-func TestTreeShape(t *testing.T) {
-	id := func(i int) proc.MemberID { return proc.MemberID(fmt.Sprint("m", i)) }
-	ops := []fsm.Op{&fsm.SetVoters{Voters: []proc.MemberID{id(7), id(300), id(500)}}}
-	for i := range 580 {
-		ops = append(ops, &fsm.Join{Info: fsm.NodeInfo{Name: string(id(i)), Member: id(i)}})
-	}
-	state := fsm.New()
-	must(state.Apply(1, entryOf(append(ops, &fsm.Mark{ID: fsm.KeeperID{Node: 1}, State: fsm.Suspect})...)))
-	head, children := id(300), map[proc.MemberID]int{}
-	for node := range state.Nodes() {
-		path := ancestors(state, head, node.Member)
-		if node.Member == head && len(path) == 0 {
-			continue
-		}
-		if len(path) == 0 || len(path) > 3 || path[len(path)-1] != head || slices.Contains(path, node.Member) || slices.Contains(path, id(1)) {
-			t.Fatalf("%s has the ancestors %v", node.Member, path)
-		}
-		if state.KeepsLog(node.Member) && len(path) != 1 {
-			t.Errorf("voter %s is not a child of the head: %v", node.Member, path)
-		}
-		if children[path[0]]++; children[path[0]] > 8 {
-			t.Fatalf("%s has more than 8 children", path[0])
-		}
-	}
-}
-
 // grandchild returns a cluster whose last daemon takes the feed from a parent
 // other than the head.
 func grandchild(t *testing.T) (c *cluster, head, parent, leaf proc.MemberID) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/fault"
@@ -76,42 +77,61 @@ func (t *headTracker) serveWho(ctx context.Context, after uint64) (head Head, er
 func (s *Store) Head() (Head, <-chan struct{}) { return s.heads.current() }
 
 func (s *Store) searchHeads() {
+	var peers []proc.MemberID
 	for round := firstRound; ; round = min(2*round, longestRound) {
 		select {
 		case <-s.heads.wanted:
 		case <-s.ctx.Done():
 			return
 		}
+		if s.fedByOthers() {
+			round = firstRound / 2
+			notify.Pause(s.ctx, retryMax, nil)
+			continue
+		}
+		// Each new peer costs a connection, so those that listen are kept through the short rounds.
+		if len(peers) < searchPeers || round == longestRound {
+			peers = s.somePeers()
+		}
 		known, changed := s.heads.current()
 		ctx, cancel := context.WithTimeout(s.ctx, round)
 		go notify.CancelOn(ctx, changed, cancel)
 		var asking sync.WaitGroup
-		for _, member := range s.informants() {
+		var failed atomic.Bool
+		for _, member := range s.informants(peers) {
 			asking.Go(func() {
 				if head, err := methodWho.Ask(ctx, s.config.Endpoint, member, known.Term); err == nil {
 					s.heads.learn(head)
+				} else if ctx.Err() == nil {
+					failed.Store(true)
 				}
 			})
 		}
-		asking.Wait()
+		if asking.Wait(); failed.Load() {
+			peers = nil
+		}
 		notify.Pause(ctx, retryMax, nil) // at once, unless nobody could be reached
 		cancel()
 		if latest, _ := s.heads.current(); latest != known {
-			round = firstRound / 2
+			round, peers = firstRound/2, nil
 		}
 	}
 }
 
-// informants lists the voters, then a few others in case those are out of date.
-func (s *Store) informants() []proc.MemberID {
-	members := slices.Clone(s.Header().Voters)
-	limit := len(members) + searchPeers
+// somePeers picks a few daemons that do not vote, in case the voters known here are out of date.
+func (s *Store) somePeers() (peers []proc.MemberID) {
+	voters := s.Header().Voters
 	for _, peer := range s.config.Peers() {
-		if len(members) < limit && peer != s.self && !slices.Contains(members, peer) {
-			members = append(members, peer)
+		if len(peers) < searchPeers && peer != s.self && !slices.Contains(voters, peer) && !slices.Contains(peers, peer) {
+			peers = append(peers, peer)
 		}
 	}
-	return slices.DeleteFunc(members, func(member proc.MemberID) bool { return member == s.self })
+	return peers
+}
+
+// informants lists the other voters, then peers.
+func (s *Store) informants(peers []proc.MemberID) []proc.MemberID {
+	return slices.DeleteFunc(slices.Concat(s.Header().Voters, peers), func(member proc.MemberID) bool { return member == s.self })
 }
 
 // askHead makes one attempt at a call to the head, and abandons it if a later

@@ -34,7 +34,10 @@ type Config struct {
 	Peers func() []proc.MemberID
 	// Lead runs for each term in which this daemon is head.
 	Lead func(*Office)
-	Log  *slog.Logger
+	// Dilation, if above 1, multiplies the time that other daemons have to answer.
+	// It is for tests in which hundreds share one process.
+	Dilation int
+	Log      *slog.Logger
 }
 
 // Store is one daemon's copy of the state, and its way to change it.
@@ -91,6 +94,8 @@ func (s *Store) Start() error {
 	s.tasks.Go(s.followFeed)
 	return nil
 }
+
+func (s *Store) dilation() time.Duration { return time.Duration(max(s.config.Dilation, 1)) }
 
 // HasLog reports whether this member has ever been part of Raft.
 func (s *Store) HasLog() bool { return HasLog(s.config.Dir) }

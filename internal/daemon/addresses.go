@@ -3,6 +3,8 @@ package daemon
 import (
 	"math/rand/v2"
 	"slices"
+	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -16,6 +18,10 @@ import (
 // contactSample bounds the contact files read to find some other daemon.
 const contactSample = 8
 
+// listingTime is how long a sample is kept, for each further contact. Every
+// daemon lists them all, which a shared file system must bear.
+const listingTime = 5 * time.Millisecond
+
 // addressBook knows where daemons may be: from gossip, the node map and the
 // cluster directory. After a restart of everything only the last is current.
 type addressBook struct {
@@ -24,6 +30,10 @@ type addressBook struct {
 	join   []string
 	store  *store.Store
 	gossip *membership.Gossip
+
+	mu      sync.Mutex
+	sampled []clusterdir.Contact
+	expiry  time.Time
 }
 
 func (b *addressBook) resolve(member proc.MemberID) []string {
@@ -39,7 +49,7 @@ func (b *addressBook) resolve(member proc.MemberID) []string {
 		contact, _ := b.dir.Contact(node.Name)
 		contacts = append(contacts, contact, clusterdir.Contact{Member: member, Addr: node.Addr, Others: node.Others})
 	} else if len(addrs) == 0 {
-		contacts = b.dir.Contacts()
+		contacts = b.find(member)
 	}
 	for _, contact := range contacts {
 		for _, addr := range contact.Addrs() {
@@ -51,8 +61,33 @@ func (b *addressBook) resolve(member proc.MemberID) []string {
 	return addrs
 }
 
+// find reads contacts until it has a member's. A newcomer looks for those of
+// its sample and for the voters, which as a rule come first.
+func (b *addressBook) find(member proc.MemberID) []clusterdir.Contact {
+	var names []string
+	for _, contact := range b.sample() {
+		if contact.Member == member {
+			names = append(names, contact.Name)
+		}
+	}
+	if names == nil {
+		names = b.dir.ContactNames()
+	}
+	for _, name := range names {
+		if contact, err := b.dir.Contact(name); err == nil && contact.Member == member {
+			return []clusterdir.Contact{contact}
+		}
+	}
+	return nil
+}
+
 // sample reads the first other contact, as the founder's is, and a few at random.
 func (b *addressBook) sample() (contacts []clusterdir.Contact) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if time.Now().Before(b.expiry) {
+		return b.sampled
+	}
 	names := slices.DeleteFunc(b.dir.ContactNames(), func(name string) bool { return name == b.self })
 	if len(names) > 1 {
 		rand.Shuffle(len(names)-1, func(i, j int) { names[i+1], names[j+1] = names[j+1], names[i+1] })
@@ -62,6 +97,7 @@ func (b *addressBook) sample() (contacts []clusterdir.Contact) {
 			contacts = append(contacts, contact)
 		}
 	}
+	b.sampled, b.expiry = contacts, time.Now().Add(time.Duration(len(names)-contactSample)*listingTime)
 	return contacts
 }
 

@@ -153,6 +153,10 @@ func (a *agent) holdLease(ctx context.Context) error {
 	current, changed := a.store.Head()
 	index, err := store.AskHead(ctx, a.store, head.Renew, a.id)
 	if err == nil {
+		// CatchUp soon leaves a slow parent, and in a busy cluster every node would end up on the head.
+		patient, cancel := context.WithTimeout(ctx, head.RenewEvery(a.store.Header().NodeTimeout)/4)
+		_ = a.store.AwaitIndex(patient, index)
+		cancel()
 		err = a.store.CatchUp(ctx, index)
 	}
 	if err != nil {

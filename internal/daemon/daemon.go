@@ -59,6 +59,8 @@ type Config struct {
 	Link    *transport.Conn // to the keeper
 	// Orphaned kills what the keeper started, after the keeper has died.
 	Orphaned func()
+	// Dilation slows the timers of the store and of gossip; see store.Config.
+	Dilation int
 	Log      *slog.Logger
 }
 
@@ -109,7 +111,7 @@ func Start(config Config) (*Daemon, error) {
 		Endpoint: d.endpoint, Dir: logDir, Founder: member == config.Settings.Founder,
 		Seed: config.Dir.SeedPath(config.Settings), LogOpened: func() error { return data.NoteLog(config.Settings.Epoch) },
 		Committed: func(took time.Duration) { metrics.commit.Observe(took.Seconds()) },
-		Peers:     book.peers, Log: config.Log,
+		Peers:     book.peers, Dilation: config.Dilation, Log: config.Log,
 		Lead: func(office *store.Office) {
 			duties.Lead(office)
 			d.scribe.serve(office)
@@ -117,7 +119,7 @@ func Start(config Config) (*Daemon, error) {
 	})
 	d.scribe = &scribe{options: &d.config.Options, store: d.store, log: config.Log}
 	duties.Store, book.store, metrics.store = d.store, d.store, d.store
-	d.gossip, err = membership.Start(membership.Config{Endpoint: d.endpoint, Secret: secret, Advertise: addrs[0], Expected: book.expected})
+	d.gossip, err = membership.Start(membership.Config{Endpoint: d.endpoint, Secret: secret, Advertise: addrs[0], Expected: book.expected, Dilation: config.Dilation})
 	if err != nil {
 		return nil, errors.Join(err, d.endpoint.Close())
 	}

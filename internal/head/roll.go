@@ -28,6 +28,9 @@ type roll struct {
 
 	mu    sync.Mutex
 	nodes map[fsm.KeeperID]*presence
+	// arrived is when a node last made its first call. A new head gets every
+	// node's handshake at once, and suspects none for being late in that queue.
+	arrived time.Time
 }
 
 type presence struct {
@@ -55,6 +58,9 @@ func (r *roll) renew(ctx context.Context, id fsm.KeeperID, conn *transport.Conn)
 	r.mu.Lock()
 	p := r.presenceLocked(id)
 	condemned, wasConnected := p.condemned, p.connected()
+	if p.conn == nil {
+		r.arrived = time.Now()
+	}
 	p.heard, p.conn, p.doubted = time.Now(), conn, time.Time{}
 	r.mu.Unlock()
 	if condemned {
@@ -121,6 +127,9 @@ func (r *roll) judge(state *fsm.State, stalled time.Duration, vanished map[proc.
 		p := r.presenceLocked(node.ID())
 		if stalled > rollTick {
 			p.heard = p.heard.Add(min(stalled, now.Sub(p.heard)))
+		}
+		if p.conn == nil && p.doubted.Before(r.arrived) {
+			p.doubted = time.Time{}
 		}
 		verdict := p.verdict(now, state.NodeTimeout, vanished[node.Member])
 		if verdict != node.State && (verdict != fsm.Up || p.connected()) {
