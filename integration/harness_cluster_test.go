@@ -123,9 +123,14 @@ func (c *cluster) await(what string, holds func() bool) {
 // dial returns a Go client of the named daemon, or with "" of any.
 func (c *cluster) dial(via string) *client.Client {
 	c.t.Helper()
-	connection, err := client.Dial(c.t.Context(), client.Config{Dir: c.dir, Via: via})
-	check(c.t, err)
-	c.t.Cleanup(func() { _ = connection.Close() })
+	return dial(c.t, c.dir, via)
+}
+
+func dial(t testing.TB, dir, via string) *client.Client {
+	t.Helper()
+	connection, err := client.Dial(t.Context(), client.Config{Dir: dir, Via: via})
+	check(t, err)
+	t.Cleanup(func() { _ = connection.Close() })
 	return connection
 }
 

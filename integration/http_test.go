@@ -15,15 +15,17 @@ import (
 
 // reader is a client of the daemons' HTTP interface, with only the two files that it is meant to need.
 type reader struct {
-	t      *testing.T
+	t      testing.TB
 	config *tls.Config
 	token  string
 }
 
-func (c *cluster) reader(t *testing.T) reader {
-	authority, err := os.ReadFile(filepath.Join(c.dir, "ca.pem"))
+func (c *cluster) reader(t testing.TB) reader { return readerOf(t, c.dir) }
+
+func readerOf(t testing.TB, dir string) reader {
+	authority, err := os.ReadFile(filepath.Join(dir, "ca.pem"))
 	check(t, err)
-	token, err := os.ReadFile(filepath.Join(c.dir, "read-token"))
+	token, err := os.ReadFile(filepath.Join(dir, "read-token"))
 	check(t, err)
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(authority)

@@ -11,8 +11,10 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/fsm"
 	"github.com/muster-hpc/muster/internal/api"
 	"github.com/muster-hpc/muster/internal/keeper"
+	"github.com/muster-hpc/muster/internal/spool"
 	"github.com/muster-hpc/muster/internal/web"
 	"github.com/muster-hpc/muster/proc"
 	"github.com/muster-hpc/muster/transport"
@@ -219,9 +221,8 @@ func runSmallFarms(t testing.TB, g *client.Client, farms int) {
 // until every panel is painted, with ten thousand jobs and a million finished tasks in the store.
 func BenchmarkWebFirstPaint(b *testing.B) {
 	chromium := startBrowser(b)
-	g, dir := startNodesFaking(b, 3, func(keeper.Task) (outcome keeper.TaskOutcome) {
-		outcome.Effort.Started = time.Now().UnixNano() // for the plot
-		return outcome
+	g, dir := startNodesFaking(b, 3, func(keeper.Task, *spool.Buffer) fsm.Effort {
+		return fsm.Effort{Started: time.Now().UnixNano()} // for the plot
 	})
 	runSmallFarms(b, g, 10_000)
 	runFaked(b, g, 1_000_000/lap)

@@ -2,6 +2,7 @@ package keeper
 
 import (
 	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/spool"
 	"github.com/muster-hpc/muster/proc"
 )
 
@@ -37,4 +38,12 @@ func (p *part) runFaked() {
 	}
 	p.tellStop()
 	p.report(fsm.News{Finished: &fsm.Finished{Output: p.output.close()}})
+}
+
+func (a *attempt) runFaked() (outcome TaskOutcome) {
+	stdout := spool.Buffer{Dir: a.hand.config.Spool}
+	defer stdout.Close()
+	outcome.Effort = a.hand.config.FakeTask(a.Task, &stdout)
+	outcome.Effort.Output, outcome.StoreError = a.hand.output.Append(&stdout, &spool.Buffer{})
+	return outcome
 }

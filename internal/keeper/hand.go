@@ -161,8 +161,8 @@ func (h *hand) next() *attempt {
 // work runs one task after another, for as long as there is one to take.
 func (h *hand) work(a *attempt) {
 	for a != nil {
-		if fake := h.config.FakeTask; fake != nil {
-			a = h.ended(a, fake(a.Task))
+		if h.config.FakeTask != nil {
+			a = h.ended(a, a.runFaked())
 		} else {
 			a = h.ended(a, a.run())
 		}

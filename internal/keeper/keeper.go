@@ -37,7 +37,7 @@ type Config struct {
 	// TaskRunner returns the command that, followed by a task's own, runs it as a parallel job.
 	TaskRunner func(TaskRun) []string
 	// FakeTask, if set, stands in for tasks' processes, to measure all the rest.
-	FakeTask func(Task) TaskOutcome
+	FakeTask func(task Task, stdout *spool.Buffer) fsm.Effort
 	// FakePart does the same for a node's ranks.
 	FakePart func(FakedPart) error
 	// Terminated, if set, reports whether a signal has been sent that will end in Leave.

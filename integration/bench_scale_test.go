@@ -1,0 +1,283 @@
+package integration
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/keeper"
+	"github.com/muster-hpc/muster/proc"
+)
+
+const (
+	scaleRanks = 64 // on each node
+	cardSize   = 64
+	scaleTasks = 10_000
+)
+
+// figures collects each trial's measurements by unit, and reports their medians.
+type figures struct {
+	b      *testing.B
+	values map[string][]float64
+}
+
+func newFigures(b *testing.B) figures {
+	f := figures{b, map[string][]float64{}}
+	b.Cleanup(func() {
+		b.ReportMetric(0, "ns/op")
+		for unit, values := range f.values {
+			slices.Sort(values)
+			b.ReportMetric((values[(len(values)-1)/2]+values[len(values)/2])/2, unit)
+		}
+	})
+	return f
+}
+
+func (f figures) add(unit string, value float64) {
+	f.values[unit] = append(f.values[unit], value)
+	if testing.Verbose() {
+		fmt.Printf("%s %s: %.4g %s\n", time.Now().Format("15:04:05"), f.b.Name(), value, unit)
+	}
+}
+
+func (f figures) addTime(what string, took time.Duration) { f.add(what+"-ms", took.Seconds()*1000) }
+
+func (f figures) time(what string, do func()) {
+	began := time.Now()
+	do()
+	f.addTime(what, time.Since(began))
+}
+
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // cannot fail for this process
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// scaleTrial takes the measurements that are the same for faked and real nodes.
+type scaleTrial struct {
+	figures
+	all     crowd
+	timeout time.Duration
+	kill    func(names ...string)
+}
+
+// asked is a replica that is never killed, and is a leaf of the feed in all but the smallest cluster.
+func (s scaleTrial) asked() string { return nodeName(9) }
+
+func (s scaleTrial) commit() {
+	for range 9 {
+		s.time("commit", func() { s.all.broadcast(s.b, s.asked(), make([]byte, 256)) })
+	}
+}
+
+func (s scaleTrial) farm() {
+	g := s.all[s.asked()]
+	tasks, err := client.Array(fmt.Sprint("1-", scaleTasks))
+	check(s.b, err)
+	s.time("farm", func() {
+		id, err := g.SubmitFarm(s.b.Context(), client.FarmSpec{Tasks: tasks, Command: []string{"true"}, MaxRunning: 4 * len(s.all)})
+		check(s.b, err)
+		equal(s.b, "tasks done", awaitSuccess(s.b, g, id).Done, scaleTasks)
+	})
+}
+
+func awaitSuccess(t testing.TB, g *client.Client, id proc.JobID) client.Job {
+	job, err := g.Wait(t.Context(), id)
+	check(t, err)
+	equal(t, "the job's state, with "+job.Reason, job.State, "done")
+	return job
+}
+
+// failover kills the head's node, and waits for a write to be acknowledged, then for one to reach all the rest.
+func (s scaleTrial) failover() {
+	g := s.all[s.asked()]
+	head := awaitStatus(s.b, g, "a head", func(client.Status) bool { return true }).Head
+	s.all.close(head)
+	s.kill(head)
+	s.time("failover-to-all", func() {
+		s.time("failover", func() {
+			_, err := g.Put(s.b.Context(), "key", nil)
+			check(s.b, err)
+		})
+		s.all.broadcast(s.b, s.asked(), nil)
+	})
+	awaitStatus(s.b, g, "whole voters", func(status client.Status) bool {
+		return status.NodesUp == len(s.all) && status.Tolerates == len(status.Voters)/2
+	})
+}
+
+// loseATenth kills every tenth node but the head, so inner nodes of the feed go too.
+func (s scaleTrial) loseATenth() {
+	g := s.all[s.asked()]
+	status := awaitStatus(s.b, g, "a head", func(client.Status) bool { return true })
+	var victims []string
+	for i := 6; i < status.Nodes; i += 10 {
+		if nodeName(i) == status.Head {
+			victims = append(victims, nodeName(i+1))
+		} else if s.all[nodeName(i)] != nil {
+			victims = append(victims, nodeName(i))
+		}
+	}
+	s.all.close(victims...)
+	s.kill(victims...)
+	killed := time.Now()
+	s.time("loss-commit", func() { s.all.broadcast(s.b, s.asked(), nil) })
+	awaitStatus(s.b, g, "the dead to be suspect", func(status client.Status) bool { return status.NodesUp == len(s.all) })
+	s.addTime("loss-suspect", time.Since(killed))
+	lost := 0
+	for event, err := range g.Events(s.b.Context(), 0, true) {
+		check(s.b, err)
+		if event.Message != event.Node+" was lost" {
+			continue
+		}
+		if s.all[event.Node] != nil {
+			s.b.Fatalf("%s is alive, and was declared lost", event.Node)
+		}
+		if lost++; lost == status.Nodes-len(s.all) {
+			break
+		}
+	}
+	s.add("loss-verdict/timeout", float64(time.Since(killed))/float64(s.timeout))
+}
+
+// fenceTimer is the ranks of a faked job. They start together, put a value
+// each, and fence: with a key for each rank as in PMI, or one for each node as in PMIx.
+type fenceTimer struct {
+	byNode       bool
+	ready, ended sync.WaitGroup
+	start        chan struct{}
+}
+
+func card(rank proc.Rank) (key, value string) {
+	return "card-" + strconv.Itoa(int(rank)), fmt.Sprintf("%0*d", cardSize, rank)
+}
+
+func (f *fenceTimer) run(p keeper.FakedPart) (err error) {
+	defer f.ended.Done()
+	f.ready.Done()
+	<-f.start
+	var own []byte
+	for _, rank := range p.Ranks {
+		if key, value := card(rank); f.byNode {
+			own = append(own, value...)
+		} else {
+			err = errors.Join(err, p.Put(rank, key, value))
+		}
+	}
+	all, fenceErr := p.Fence(own)
+	key, want := card(proc.Rank(p.Size-1) - p.Ranks[0])
+	if got, _ := p.Get(key); f.byNode && len(all) != p.Size*cardSize || !f.byNode && got != want {
+		return fmt.Errorf("the fence brought %d bytes, and %q for %s", len(all), got, key)
+	}
+	return errors.Join(err, fenceErr)
+}
+
+func (s scaleTrial) fence(what string, f *fenceTimer, byNode bool) {
+	g := s.all[s.asked()]
+	f.byNode, f.start = byNode, make(chan struct{})
+	f.ready.Add(len(s.all))
+	f.ended.Add(len(s.all))
+	var id proc.JobID
+	s.time("launch", func() {
+		var err error
+		id, err = g.Submit(s.b.Context(), client.RunSpec{Apps: []client.App{{Argv: []string{"true"}, Ranks: scaleRanks * len(s.all)}}})
+		check(s.b, err)
+		f.ready.Wait()
+	})
+	s.time(what, func() {
+		close(f.start)
+		f.ended.Wait()
+	})
+	awaitSuccess(s.b, g, id)
+	_, err := g.Prune(s.b.Context(), 0)
+	check(s.b, err)
+}
+
+// BenchmarkScaleFaked runs whole clusters in this process, which so does the work of every node.
+func BenchmarkScaleFaked(b *testing.B) {
+	for _, nodes := range []int{10, 100, 300, 1000} {
+		b.Run(strconv.Itoa(nodes), func(b *testing.B) {
+			f := newFigures(b)
+			for b.Loop() {
+				scaleFaked(f, nodes)
+			}
+		})
+	}
+}
+
+func scaleFaked(f figures, nodes int) {
+	var ranks fenceTimer
+	var c *fakedCluster
+	s := scaleTrial{figures: f, timeout: max(6*time.Second, time.Duration(nodes)*60*time.Millisecond)}
+	heap := liveHeap()
+	f.time("form", func() {
+		c = fakery{nodes: nodes, slots: scaleRanks, dilation: nodes / 25, nodeTimeout: s.timeout, task: succeed, part: ranks.run}.start(f.b)
+	})
+	defer c.stop()
+	s.all, s.kill = dialAll(f.b, string(c.dir), nodes), c.killNodes
+	s.commit()
+	before := cpuTime()
+	time.Sleep(2 * time.Second)
+	f.add("idle-%core/node", (cpuTime()-before).Seconds()/2*100/float64(nodes))
+	f.add("heap-KB/node", (liveHeap()-heap)/1000/float64(nodes))
+	load := c.measureHead(f.b, s.all)
+	f.add("head-streams", float64(load.connections))
+	f.add("head-copies", load.copies)
+	s.farm()
+	if nodes <= 300 {
+		s.fence("fence-pmix", &ranks, true)
+	}
+	if nodes <= 100 { // each node's copy of 64,000 keys would not fit in memory
+		s.fence("fence-pmi", &ranks, false)
+	}
+	s.failover()
+	s.loseATenth()
+}
+
+// BenchmarkScaleReal runs a hundred nodes as processes, on loopback.
+func BenchmarkScaleReal(b *testing.B) {
+	const nodes, rounds = 100, 3
+	needC(b, "wireup")
+	f := newFigures(b)
+	for b.Loop() {
+		var c *cluster
+		s := scaleTrial{figures: f, timeout: 15 * time.Second}
+		f.time("form", func() { c = up(b, nodes, "--slots", strconv.Itoa(scaleRanks), "--node-timeout", s.timeout.String()) })
+		pids := c.nodes()
+		s.all, s.kill = dialAll(b, c.dir, nodes), func(names ...string) { // without killNodes's waits, which would hide a failover
+			victims := slices.DeleteFunc(slices.Clone(pids), func(n node) bool { return !slices.Contains(names, n.Name) })
+			for _, n := range victims {
+				c.freeze(n.KeeperPID)
+			}
+			for _, n := range victims {
+				c.signal(n.PID, syscall.SIGKILL)
+				c.signal(n.KeeperPID, syscall.SIGKILL)
+			}
+		}
+		s.commit()
+		s.farm()
+		c.timeFences(f, nodes*scaleRanks, rounds)
+		s.failover()
+		s.loseATenth()
+		c.stop()
+	}
+}
+
+// timeFences runs a job of real ranks that fence once, and one that fences so many times more.
+func (c *cluster) timeFences(f figures, ranks, more int) {
+	job := func(rounds int) time.Duration {
+		args := strings.Fields(fmt.Sprintf("run -n %d wireup %d 0 2 %d", ranks, rounds, cardSize))
+		return c.try(args...).expect(0).expectLines(fmt.Sprintf("ok size=%d rounds=%d", ranks, rounds)).cmd.took
+	}
+	once := job(1)
+	f.addTime("job", once)
+	f.addTime("fence-pmi", (job(1+more)-once)/time.Duration(more))
+}

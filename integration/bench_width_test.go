@@ -1,0 +1,241 @@
+package integration
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"iter"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/keeper"
+	"github.com/muster-hpc/muster/internal/spool"
+)
+
+// atTwoSizes runs a trial at a tenth of a size and at all of it, to show what grows faster than its work.
+func atTwoSizes(b *testing.B, large int, trial func(f figures, size int)) {
+	for _, size := range []int{large / 10, large} {
+		b.Run(strconv.Itoa(size), func(b *testing.B) {
+			f := newFigures(b)
+			for b.Loop() {
+				trial(f, size)
+			}
+		})
+	}
+}
+
+// spread calls do for each number below n, from so many goroutines.
+func spread(t testing.TB, n, workers int, do func(i int) error) {
+	errs := make(chan error, workers)
+	for worker := range workers {
+		go func() {
+			var err error
+			for i := worker; i < n && err == nil; i += workers {
+				err = do(i)
+			}
+			errs <- err
+		}()
+	}
+	for range workers {
+		check(t, <-errs)
+	}
+}
+
+// lineCounter is the stdout of a command whose output is too large to keep.
+type lineCounter int
+
+func (n *lineCounter) Write(data []byte) (int, error) {
+	*n += lineCounter(bytes.Count(data, []byte("\n")))
+	return len(data), nil
+}
+
+// timeLines times a command that must print so many lines.
+func (c *cluster) timeLines(f figures, what string, want int, args ...string) {
+	var got lineCounter
+	cmd := c.command(args...)
+	cmd.Stdout = &got
+	f.addTime(what, cmd.start().wait().expect(0).cmd.took)
+	equal(c.t, "lines of "+what, int(got), want)
+}
+
+func timeList[T any](f figures, what string, want int, list iter.Seq2[T, error]) {
+	got := 0
+	f.time(what, func() {
+		for _, err := range list {
+			if got++; err != nil {
+				f.b.Fatal(err)
+			}
+		}
+	})
+	equal(f.b, "items of "+what, got, want)
+}
+
+// timePages follows an HTTP list to its end. Each item has the field once.
+func (r reader) timePages(f figures, what string, want int, base, path, field string) {
+	got := 0
+	f.time(what, func() {
+		for body := ""; path != ""; got += strings.Count(body, `"`+field+`":`) {
+			body, path = r.get(base+path, 200)
+		}
+	})
+	equal(f.b, "items of "+what, got, want)
+}
+
+// widthKey scatters keys, so that they are not written in order.
+func widthKey(i int) string { return fmt.Sprintf("key/%08x", uint32(i)*2654435761) }
+
+func BenchmarkWidthKeys(b *testing.B) {
+	atTwoSizes(b, 1_000_000, func(f figures, keys int) {
+		c, ctx, value := up(f.b, 3), f.b.Context(), make([]byte, 256)
+		defer c.stop()
+		g := c.dial("")
+		f.time("put", func() {
+			spread(f.b, keys, 512, func(i int) error { _, err := g.Put(ctx, widthKey(i), value); return err })
+		})
+		timeList(f, "ls-go", keys, g.List(ctx, "key/"))
+		c.timeLines(f, "ls-cli", keys, "kv", "ls")
+		f.time("del", func() {
+			spread(f.b, keys, 512, func(i int) error { _, err := g.Delete(ctx, widthKey(i)); return err })
+		})
+	})
+}
+
+// BenchmarkWidthWatchers makes a thousand writes, one at a time: alone, beside
+// watchers of other keys, and until watchers of that key have seen them all.
+func BenchmarkWidthWatchers(b *testing.B) {
+	const writes = 1000
+	atTwoSizes(b, 1000, func(f figures, watchers int) {
+		c := up(f.b, 3)
+		defer c.stop()
+		ctx, cancel := context.WithCancel(f.b.Context())
+		defer cancel()
+		writer, seen := c.dial(c.head()), make(chan error, watchers)
+		write := func(key string) {
+			spread(f.b, writes, 1, func(int) error { _, err := writer.Put(ctx, key, make([]byte, 256)); return err })
+		}
+		f.time("alone", func() { write("unwatched") })
+		for range watchers {
+			g := c.dial(c.head())
+			go func() {
+				n := 0
+				for _, err := range g.Watch(ctx, "watched", writes) {
+					if n++; n == writes || err != nil {
+						seen <- err
+						return
+					}
+				}
+			}()
+		}
+		f.time("unwatched", func() { write("unwatched") })
+		f.time("watched", func() {
+			write("watched")
+			for range watchers {
+				check(f.b, <-seen)
+			}
+		})
+	})
+}
+
+// BenchmarkWidthJobs queues jobs of one `true` behind one that fills the cluster, lists them, and lets them run.
+func BenchmarkWidthJobs(b *testing.B) {
+	for _, kind := range []string{"run", "farm"} {
+		b.Run(kind, func(b *testing.B) {
+			atTwoSizes(b, 10_000, func(f figures, jobs int) { queueJobs(f, kind, jobs) })
+		})
+	}
+}
+
+func queueJobs(f figures, kind string, jobs int) {
+	c, ctx := up(f.b, 3), f.b.Context()
+	defer c.stop()
+	blocker := c.detach("sleep", "1000")
+	c.awaitRunning(blocker)
+	g, options := c.dial(""), client.JobOptions{Dir: c.path(), Env: c.env}
+	one, err := client.Array("1")
+	check(f.b, err)
+	f.time("submit", func() {
+		spread(f.b, jobs, 8, func(int) (err error) {
+			if kind == "farm" {
+				_, err = g.SubmitFarm(ctx, client.FarmSpec{JobOptions: options, Tasks: one, Command: []string{"true"}})
+			} else {
+				_, err = g.Submit(ctx, client.RunSpec{JobOptions: options, Apps: []client.App{{Argv: []string{"true"}, Ranks: 1}}})
+			}
+			return err
+		})
+	})
+	timeList(f, "jobs-go", jobs+1, g.Jobs(ctx))
+	c.timeLines(f, "jobs-cli", jobs+2, "jobs")
+	c.reader(f.b).timePages(f, "jobs-http", jobs+1, c.httpURL(0), "/v1/jobs?limit=4096", "kind")
+	f.time("drain", func() {
+		c.run("cancel", blocker)
+		awaitStatus(f.b, g, "the jobs to end", func(s client.Status) bool { return s.Pending+s.Running == 0 })
+	})
+	c.timeLines(f, "done-cli", jobs+1, "jobs", "--state", "done")
+}
+
+// BenchmarkWidthTasks runs a farm from a file, with a line of output for each task, and reads all about it.
+func BenchmarkWidthTasks(b *testing.B) {
+	atTwoSizes(b, 1_000_000, func(f figures, tasks int) {
+		faked := fakery{nodes: 3, slots: 4, loopback: true, task: func(task keeper.Task, stdout *spool.Buffer) fsm.Effort {
+			stdout.Add([]byte(task.Values[0] + "\n"))
+			return fsm.Effort{PID: 1 + int32(task.Task), Started: time.Now().UnixNano(), Millis: uint32(task.Task), PeakKiB: 4096}
+		}}.start(f.b)
+		defer faked.stop()
+		c, ctx, g := newCluster(f.b), f.b.Context(), faked.client
+		c.env = append(c.env, "MUSTER_DIR="+string(faked.dir))
+		c.write("input", strings.ReplaceAll(seq(1, tasks), "\n", "/of/the/survey/sample.fastq\n"))
+		c.timeLines(f, "each-accept", 1, "farm", "--detach", "--each", "input", "echo")
+		f.time("each-run", func() { awaitSuccess(f.b, g, 1) })
+		c.timeLines(f, "ps-cli", tasks+1, "ps", "1")
+		c.timeLines(f, "ps-json", tasks+1, "ps", "1", "--json")
+		c.timeLines(f, "ps-failed", 1, "ps", "1", "--state", "failed")
+		timeList(f, "ps-go", tasks, g.Processes(ctx, 1))
+		readerOf(f.b, string(faked.dir)).timePages(f, "ps-http", tasks, c.httpURL(0), "/v1/jobs/1/procs?limit=4096", "rank")
+		c.timeLines(f, "logs-cli", tasks, "logs", "1")
+	})
+}
+
+// BenchmarkWidthFence has real ranks on four nodes put 64 bytes each through PMI, and fence.
+func BenchmarkWidthFence(b *testing.B) {
+	needC(b, "wireup")
+	atTwoSizes(b, 2560, func(f figures, ranks int) {
+		c := up(f.b, 4, "--slots", strconv.Itoa(ranks/4))
+		defer c.stop()
+		c.timeFences(f, ranks, 20)
+	})
+}
+
+// BenchmarkWidthState fills three voters with so many megabytes, in values of 4,000 bytes.
+func BenchmarkWidthState(b *testing.B) {
+	atTwoSizes(b, 1000, func(f figures, megabytes int) {
+		c, ctx, value := up(f.b, 3), f.b.Context(), make([]byte, 4000)
+		defer c.stop()
+		_, _ = rand.Read(value)
+		g, keys := c.dial(""), megabytes*250
+		f.time("fill", func() {
+			spread(f.b, keys, 256, func(i int) error { _, err := g.Put(ctx, widthKey(i), value); return err })
+		})
+		answers := func(node string) {
+			c.await(node+" to answer", func() bool { return c.try("kv", "get", "--via", node, widthKey(keys-1)).stdout == string(value) })
+		}
+		f.time("join", func() {
+			c.startDaemon("late")
+			answers("late")
+		})
+		voter := c.othersThan(c.head())[0]
+		f.time("restart-voter", func() {
+			c.kill(c.node(voter).PID)
+			answers(voter)
+		})
+		f.time("down", func() { c.run("down") })
+		f.time("resume", func() {
+			c.run("up")
+			answers(voter)
+		})
+	})
+}
