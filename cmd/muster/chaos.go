@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -50,6 +51,9 @@ func chaosCommand() *cobra.Command {
 	flags.IntVar(&f.Nodes, "local", 5, "the number of `nodes`, at least 3")
 	flags.Uint64Var(&f.Seed, "seed", 0, "repeat the schedule of this `seed` (default a new one)")
 	flags.Var(&duration{value: &f.Duration}, "duration", "how long to inject faults for")
+	flags.IntVar(&f.Count, "count", 0, "inject this `number` of faults, however long that takes")
+	cmd.MarkFlagsMutuallyExclusive("count", "duration")
+	flags.StringSliceVar(&f.Kinds, "faults", nil, "inject only these `kinds`, of "+strings.Join(chaos.Kinds(), ", "))
 	flags.Var(&duration{&f.NodeTimeout, boot.MinNodeTimeout}, "node-timeout", "how long a node may be silent before it is lost")
 	flags.StringVar(&f.dir, "dir", "", "a new `directory` for the cluster (default a temporary one, kept if there are findings)")
 	flags.StringVar(&f.timeline, "timeline", "", "write the timeline to this HTML `file` (default timeline.html in the directory)")
@@ -61,6 +65,9 @@ func chaosCommand() *cobra.Command {
 func (f *chaosFlags) run(ctx context.Context) (err error) {
 	if f.Nodes < 3 || f.Nodes > boot.MaxLocal {
 		return fmt.Errorf("--local takes 3 to %d nodes here, since fewer survive no loss", boot.MaxLocal)
+	}
+	if f.Count < 0 {
+		return errors.New("--count cannot be negative")
 	}
 	keep := f.dir != ""
 	if !keep {
@@ -76,13 +83,13 @@ func (f *chaosFlags) run(ctx context.Context) (err error) {
 	if f.Dir, err = clusterdir.Find(f.dir); err != nil {
 		return err
 	}
-	note("seed %d, on %d nodes for %v", f.Seed, f.Nodes, f.Duration)
+	note("seed %d, on %d nodes", f.Seed, f.Nodes)
 	f.Struck = func(fault chaos.Fault) {
 		if fault.Aim == "head" {
 			fault.Node += " (head)"
 		}
 		if !f.json {
-			fmt.Printf("%7.2fs  %-18s %-13s write after %7.1f ms, whole after %5.2f s\n", fault.At, fault.Kind, fault.Node, 1000*fault.Recovery, fault.Whole)
+			fmt.Printf("%7.2fs  %-27s %-13s write after %7.1f ms, whole after %5.2f s\n", fault.At, fault.What(), fault.Node, 1000*fault.Recovery, fault.Whole)
 		}
 	}
 	report, err := chaos.Run(ctx, f.Config)
@@ -156,10 +163,15 @@ func faultCommands() []*cobra.Command {
 		return t.Partition(ctx, node, direction)
 	})
 	partition.Flags().StringVar(&way, "one-way", "", "cut only the connections that go this `way`: in or out")
+	var whole bool
+	pause := faultCommand("pause", "Freeze a node's daemon", func(_ context.Context, t chaos.Target, node clusterdir.Contact) error {
+		return t.Pause(node, map[bool]chaos.Victim{false: chaos.Daemon, true: chaos.WholeNode}[whole])
+	})
+	pause.Flags().BoolVar(&whole, "keeper", false, "freeze its keeper too, so that nothing pauses the node's work")
 	return []*cobra.Command{
 		kill,
-		faultCommand("pause", "Freeze a node's daemon", func(_ context.Context, t chaos.Target, node clusterdir.Contact) error { return t.Pause(node) }),
-		faultCommand("resume", "Thaw a node's daemon", func(_ context.Context, t chaos.Target, node clusterdir.Contact) error { return t.Resume(node) }),
+		pause,
+		faultCommand("resume", "Thaw a node", func(_ context.Context, t chaos.Target, node clusterdir.Contact) error { return t.Resume(node) }),
 		partition,
 		faultCommand("heal", "Mend a node's links", func(ctx context.Context, t chaos.Target, node clusterdir.Contact) error { return t.Heal(ctx, node) }),
 	}

@@ -24,13 +24,20 @@ type JobEvidence struct {
 	Output string
 }
 
+// Watch is the revisions of the new keys that one watch told of, from after a revision.
+type Watch struct {
+	After     uint64
+	Revisions []uint64
+}
+
 // Evidence is what a run's clients saw, and what the cluster holds at its end.
 type Evidence struct {
 	History      []porcupine.Operation
 	Acknowledged []string
 	Doubled      []string
-	Keys         map[string]bool
-	Submitted    []proc.JobID
+	Keys         map[string]uint64 // their revisions
+	Watches      []Watch
+	Heard        map[proc.JobID]string // the output that each acknowledged job's client got
 	Jobs         []JobEvidence
 	Ledger       string
 	Digests      map[string]api.StateDigest
@@ -40,7 +47,7 @@ type Evidence struct {
 // Audit returns each way in which the evidence breaks a guarantee.
 func (e *Evidence) Audit() (findings []string) {
 	found := func(format string, args ...any) { findings = append(findings, fmt.Sprintf(format, args...)) }
-	for _, check := range []func(func(string, ...any)){e.linearizable, e.durable, e.results, e.exclusive, e.agreed} {
+	for _, check := range []func(func(string, ...any)){e.linearizable, e.durable, e.watched, e.results, e.exclusive, e.agreed} {
 		check(found)
 	}
 	if e.Strays > 0 {
@@ -77,16 +84,26 @@ func (e *Evidence) linearizable(found func(string, ...any)) {
 
 func (e *Evidence) durable(found func(string, ...any)) {
 	for _, key := range e.Acknowledged {
-		if !e.Keys[key] {
+		if e.Keys[key] == 0 {
 			found("the acknowledged write of %s is lost", key)
 		}
 	}
 	for _, key := range e.Doubled {
 		found("the write of %s took effect twice", key)
 	}
-	for _, id := range e.Submitted {
+	for _, id := range slices.Sorted(maps.Keys(e.Heard)) {
 		if !slices.ContainsFunc(e.Jobs, func(job JobEvidence) bool { return job.ID == id }) {
 			found("the acknowledged job %d is lost", id)
+		}
+	}
+}
+
+func (e *Evidence) watched(found func(string, ...any)) {
+	written := slices.Sorted(maps.Values(e.Keys))
+	for _, watch := range e.Watches {
+		first, _ := slices.BinarySearch(written, watch.After+1)
+		if !slices.Equal(watch.Revisions, written[first:min(first+len(watch.Revisions), len(written))]) {
+			found("the watch from revision %d did not tell of each new key once, in order", watch.After)
 		}
 	}
 }
@@ -97,28 +114,41 @@ func (e *Evidence) results(found func(string, ...any)) {
 		for _, task := range job.Tasks {
 			fmt.Fprintln(&want, task.Rank, task.Attempt)
 		}
-		switch {
+		switch heard, attached := e.Heard[job.ID]; {
 		case job.ExitCode != nil && *job.ExitCode == statusTorn:
 			found("a fence of job %d let a rank through before all had entered", job.ID)
 		case job.State != "done" || job.Done != job.Total:
 			found("job %d is %s, with %d of %d done: %s", job.ID, job.State, job.Done, job.Total, job.Reason)
 		case job.Output != want.String():
 			found("the output of job %d is not that of each task's recorded attempt, once", job.ID)
+		case attached && heard != job.Output:
+			found("the client of job %d got other output than was recorded", job.ID)
 		}
 	}
 }
 
 func (e *Evidence) exclusive(found func(string, ...any)) {
-	latest := map[string]int{}
+	type attempt struct {
+		task   string
+		number int
+		node   string
+	}
+	latest, unpaused := map[string]int{}, map[attempt]bool{}
 	for line := range strings.Lines(e.Ledger) {
-		var task string
-		var attempt int
-		if _, err := fmt.Sscan(line, &task, &attempt); err != nil {
+		var a attempt
+		switch _, err := fmt.Sscan(line, &a.task, &a.number, &a.node); {
+		case err != nil:
 			found("the ledger has the broken line %q", line)
-		} else if attempt < latest[task] {
-			found("attempt %d of task %s ran after attempt %d had begun", attempt, task, latest[task])
+		case a.task == excused:
+			for seen := range unpaused {
+				unpaused[seen] = unpaused[seen] || seen.node == a.node
+			}
+		case a.number >= latest[a.task]:
+			latest[a.task], unpaused[a] = a.number, unpaused[a]
+		case !unpaused[a]:
+			found("attempt %d of task %s ran on %s after attempt %d had begun", a.number, a.task, a.node, latest[a.task])
+			unpaused[a] = true // it is reported once
 		}
-		latest[task] = max(latest[task], attempt)
 	}
 }
 

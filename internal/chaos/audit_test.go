@@ -1,7 +1,6 @@
 package chaos
 
 import (
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -22,12 +21,13 @@ func sound() *Evidence {
 			{Input: access{Key: "k"}, Output: "b", Call: 5, Return: 6},
 			{Input: access{Key: "other"}, Output: "", Call: 5, Return: 6},
 		},
-		Acknowledged: []string{"once/1"}, Keys: map[string]bool{"once/1": true}, Submitted: []proc.JobID{1},
+		Acknowledged: []string{"once/1"}, Keys: map[string]uint64{"once/1": 1, "once/2": 3, "once/3": 4},
+		Watches: []Watch{{After: 1, Revisions: []uint64{3, 4}}}, Heard: map[proc.JobID]string{1: "0 0\n1 1\n"},
 		Jobs: []JobEvidence{{
 			Job:   client.Job{ID: 1, State: "done", Total: 2, Done: 2, ExitCode: new(0)},
 			Tasks: []client.Process{{Rank: 0}, {Rank: 1, Attempt: 1}}, Output: "0 0\n1 1\n",
 		}},
-		Ledger:  "1.0 0\n1.1 0\n1.1 1\n1.0 0\n1.1 1\n",
+		Ledger:  "2.0 0 a\n1.1 0 b\nfrozen 0 a\n1.0 0 a\n1.1 1 c\n2.0 1 b\n2.0 0 a\n",
 		Digests: map[string]api.StateDigest{"node0": {Index: 9, Hash: "aa"}, "node1": {Index: 9, Hash: "aa"}},
 	}
 }
@@ -41,7 +41,10 @@ func TestTheAuditFindsEachBreach(t *testing.T) {
 		breach func(*Evidence)
 	}{
 		{"key k is not linearizable", func(e *Evidence) { e.History[2].Output = "a" }},
-		{"once/1 is lost", func(e *Evidence) { clear(e.Keys) }},
+		{"once/1 is lost", func(e *Evidence) { delete(e.Keys, "once/1") }},
+		{"watch from revision 1", func(e *Evidence) { e.Watches[0].Revisions = []uint64{4} }},
+		{"watch from revision 1", func(e *Evidence) { e.Watches[0].Revisions = []uint64{3, 4, 4} }},
+		{"client of job 1", func(e *Evidence) { e.Heard[1] = "0 0\n" }},
 		{"once/2 took effect twice", func(e *Evidence) { e.Doubled = []string{"once/2"} }},
 		{"job 1 is lost", func(e *Evidence) { e.Jobs = nil }},
 		{"3 of 2 done", func(e *Evidence) { e.Jobs[0].Done++ }},
@@ -49,7 +52,8 @@ func TestTheAuditFindsEachBreach(t *testing.T) {
 		{"fence of job 1", func(e *Evidence) { e.Jobs[0].ExitCode = new(statusTorn) }},
 		{"output of job 1", func(e *Evidence) { e.Jobs[0].Output += "1 1\n" }},
 		{"output of job 1", func(e *Evidence) { e.Jobs[0].Output = "0 0\n1 0\n" }},
-		{"attempt 0 of task 1.1 ran after attempt 1", func(e *Evidence) { e.Ledger += "1.1 0\n" }},
+		{"attempt 0 of task 1.1 ran on b after attempt 1", func(e *Evidence) { e.Ledger += "1.1 0 b\n1.1 0 b\n" }},
+		{"attempt 0 of task 1.0 ran on a after attempt 1", func(e *Evidence) { e.Ledger += "1.0 1 b\n1.0 0 a\n" }},
 		{"node1 has state bb", func(e *Evidence) { e.Digests["node1"] = api.StateDigest{Index: 9, Hash: "bb"} }},
 		{"2 processes", func(e *Evidence) { e.Strays = 2 }},
 	} {
@@ -63,9 +67,10 @@ func TestTheAuditFindsEachBreach(t *testing.T) {
 
 func TestASeedRepeatsItsSchedule(t *testing.T) {
 	schedule := func(seed uint64) (faults []Fault) {
-		for random := rand.New(rand.NewPCG(seed, 0)); len(faults) < 50; {
-			_, fault := draw(random, 5, time.Second)
-			faults = append(faults, fault)
+		for _, fault := range (&Config{Seed: seed, Nodes: 5, NodeTimeout: time.Second}).schedule() {
+			if faults = append(faults, fault); len(faults) == 50 {
+				break
+			}
 		}
 		return faults
 	}

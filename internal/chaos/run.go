@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,6 +20,7 @@ import (
 	"github.com/muster-hpc/muster/internal/clusterdir"
 	"github.com/muster-hpc/muster/internal/node"
 	"github.com/muster-hpc/muster/internal/notify"
+	"github.com/muster-hpc/muster/proc"
 )
 
 // betweenFaults lets the workload get going again.
@@ -27,10 +28,13 @@ const betweenFaults = 200 * time.Millisecond
 
 // Config describes a run.
 type Config struct {
-	Dir         clusterdir.Dir // new or empty
-	Nodes       int
-	Seed        uint64
+	Dir   clusterdir.Dir // new or empty
+	Nodes int
+	Seed  uint64
+	// Faults go on for Duration, or if Count is set until there have been so many.
 	Duration    time.Duration
+	Count       int
+	Kinds       []string // none for all
 	NodeTimeout time.Duration
 	// Command, if set, takes the place of the farms and fences. It runs here with
 	// MUSTER_DIR set, and faults go on until it ends or Duration does.
@@ -74,8 +78,14 @@ func Run(ctx context.Context, config Config) (report Report, err error) {
 	if _, err := config.Dir.Secret(); err == nil {
 		return report, fmt.Errorf("%s holds a cluster; a chaos run wipes nodes, so it needs a new directory", config.Dir)
 	}
+	for _, name := range config.Kinds {
+		if !slices.Contains(Kinds(), name) {
+			return report, fmt.Errorf("there is no fault %q; the faults are %s", name, strings.Join(Kinds(), ", "))
+		}
+	}
 	r := &run{Config: config, target: Target{config.Dir}, scratch: config.Dir.Path("workload")}
-	request := boot.Request{Local: config.Nodes, Slots: 2, NodeTimeout: config.NodeTimeout, Note: func(string) {}}
+	r.evidence.Heard = map[proc.JobID]string{}
+	request := boot.Request{Local: config.Nodes, Slots: 4, NodeTimeout: config.NodeTimeout, Note: func(string) {}}
 	if _, err = boot.Up(ctx, config.Dir, request); err != nil {
 		return report, err
 	}
@@ -83,7 +93,7 @@ func Run(ctx context.Context, config Config) (report Report, err error) {
 	report = Report{Seed: config.Seed, Faults: []Fault{}}
 	if err = os.Mkdir(r.scratch, 0o700); err == nil {
 		r.began = time.Now()
-		report.Faults = r.breakThings(ctx)
+		report.Faults = append(report.Faults, r.breakThings(ctx)...)
 		r.note(r.gather(ctx))
 	}
 	r.note(r.stop(context.WithoutCancel(ctx)))
@@ -96,29 +106,34 @@ func (r *run) breakThings(ctx context.Context) (faults []Fault) {
 	steps, abandon := context.WithCancel(ctx)
 	defer abandon()
 	working, stop := context.WithCancel(ctx)
-	striking, enough := context.WithTimeout(ctx, r.Duration)
+	striking, enough := context.WithCancel(ctx)
 	defer enough()
+	if r.Count == 0 {
+		defer time.AfterFunc(r.Duration, enough).Stop()
+	}
 	var workers, command sync.WaitGroup
 	for i, name := range r.names[:min(len(r.names), 5)] {
 		workers.Go(func() { r.repeat(steps, working, name, func(c *client.Client) { r.register(steps, c, i) }) })
 	}
 	workers.Go(func() { r.repeat(steps, working, "", func(c *client.Client) { _ = r.writeOnce(steps, c) }) })
+	workers.Go(func() { r.repeat(steps, working, "", func(c *client.Client) { r.watch(working, c) }) })
 	if r.Command != nil {
 		command.Go(func() {
 			defer enough()
 			r.note(r.runCommand(ctx))
 		})
-	}
-	for _, farm := range []bool{true, false} {
-		if r.Command == nil {
-			workers.Go(func() { r.repeat(steps, working, "", func(c *client.Client) { r.job(steps, c, farm) }) })
+	} else {
+		for _, submit := range r.submissions() {
+			workers.Go(func() { r.repeat(steps, working, "", func(c *client.Client) { r.job(steps, c, submit) }) })
 		}
 	}
-	for random := rand.New(rand.NewPCG(r.Seed, 0)); notify.Pause(striking, betweenFaults, nil); {
-		k, fault := draw(random, r.Nodes, r.NodeTimeout)
+	for k, fault := range r.schedule() {
+		if r.Count > 0 && len(faults) == r.Count || !notify.Pause(striking, betweenFaults, nil) {
+			break
+		}
 		err := r.strike(ctx, k, &fault)
 		if faults = append(faults, fault); err != nil {
-			r.note(fmt.Errorf("after %s of %s: %w", fault.Kind, fault.Node, err))
+			r.note(fmt.Errorf("after %s of %s: %w", fault.What(), fault.Node, err))
 			break
 		}
 		r.Struck(fault)
@@ -151,9 +166,9 @@ func (r *run) gather(ctx context.Context) error {
 		return r.Command != nil || err == nil && status.Pending+status.Running == 0
 	})
 	e := &r.evidence
-	e.Keys = map[string]bool{}
+	e.Keys = map[string]uint64{}
 	for entry, err := range c.List(ctx, "once/") {
-		if e.Keys[entry.Key] = true; err != nil {
+		if e.Keys[entry.Key] = entry.Revision; err != nil {
 			return r.unread(err)
 		}
 	}
@@ -172,7 +187,7 @@ func (r *run) gather(ctx context.Context) error {
 
 // unread keeps what could not be read from being reported as lost too.
 func (r *run) unread(err error) error {
-	r.evidence.Acknowledged, r.evidence.Submitted = nil, nil
+	r.evidence.Acknowledged, r.evidence.Watches, r.evidence.Heard = nil, nil, nil
 	return fmt.Errorf("the cluster could not be read at the end: %w", err)
 }
 

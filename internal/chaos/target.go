@@ -58,7 +58,7 @@ func ask[Request, Reply any](ctx context.Context, dir clusterdir.Dir, via string
 	return connect.Call(ctx, session, method, request)
 }
 
-// Victim is which of a node's processes are killed.
+// Victim is which of a node's processes are struck.
 type Victim uint8
 
 // The victims.
@@ -68,9 +68,13 @@ const (
 	WholeNode
 )
 
+func (v Victim) of(node clusterdir.Contact) []child.Identity {
+	return map[Victim][]child.Identity{Daemon: {node.Daemon}, Keeper: {node.Keeper}, WholeNode: {node.Daemon, node.Keeper}}[v]
+}
+
 // Kill returns once the processes are dead.
 func (t Target) Kill(ctx context.Context, node clusterdir.Contact, victim Victim) error {
-	doomed := map[Victim][]child.Identity{Daemon: {node.Daemon}, Keeper: {node.Keeper}, WholeNode: {node.Daemon, node.Keeper}}[victim]
+	doomed := victim.of(node)
 	if victim == WholeNode { // or it would start another daemon, and the daemon would say goodbye
 		_ = node.Keeper.Signal(syscall.SIGSTOP)
 		if latest, err := t.Dir.Contact(node.Name); err == nil {
@@ -87,11 +91,18 @@ func (t Target) Kill(ctx context.Context, node clusterdir.Contact, victim Victim
 	return until(ctx, "the processes to die", func() bool { return !slices.ContainsFunc(doomed, child.Identity.Alive) })
 }
 
-// Pause freezes a node's daemon. Its keeper goes on, and pauses the node's work when the lease ends.
-func (Target) Pause(node clusterdir.Contact) error { return node.Daemon.Signal(syscall.SIGSTOP) }
+// Pause freezes a node's processes, but not its work. A keeper that goes on pauses that when the lease ends.
+func (Target) Pause(node clusterdir.Contact, victim Victim) (err error) {
+	for _, process := range victim.of(node) {
+		err = cmp.Or(err, process.Signal(syscall.SIGSTOP))
+	}
+	return err
+}
 
 // Resume undoes Pause.
-func (Target) Resume(node clusterdir.Contact) error { return node.Daemon.Signal(syscall.SIGCONT) }
+func (Target) Resume(node clusterdir.Contact) error {
+	return cmp.Or(node.Daemon.Signal(syscall.SIGCONT), node.Keeper.Signal(syscall.SIGCONT))
+}
 
 // Direction is which links a partition breaks.
 type Direction uint8
@@ -105,16 +116,29 @@ const (
 
 // Partition cuts a node off from all the others. Clients still reach it.
 func (t Target) Partition(ctx context.Context, node clusterdir.Contact, direction Direction) error {
-	cuts := t.Dir.Cuts(node.Launch)
-	for _, other := range t.Dir.ContactNames() {
-		if other != node.Name && direction&Outward != 0 {
-			cuts = append(cuts, clusterdir.Cut{From: node.Name, To: other})
-		}
-		if other != node.Name && direction&Inward != 0 {
-			cuts = append(cuts, clusterdir.Cut{From: other, To: node.Name})
+	return t.separate(ctx, node.Launch, []string{node.Name}, t.othersThan(node.Name), direction)
+}
+
+// othersThan names the other nodes, from the next on.
+func (t Target) othersThan(name string) []string {
+	names := t.Dir.ContactNames()
+	i := slices.Index(names, name)
+	return slices.Concat(names[i+1:], names[:max(i, 0)])
+}
+
+func (t Target) separate(ctx context.Context, launch uint64, inside, outside []string, direction Direction) error {
+	cuts := t.Dir.Cuts(launch)
+	for _, in := range inside {
+		for _, out := range outside {
+			if direction&Outward != 0 {
+				cuts = append(cuts, clusterdir.Cut{From: in, To: out})
+			}
+			if direction&Inward != 0 {
+				cuts = append(cuts, clusterdir.Cut{From: out, To: in})
+			}
 		}
 	}
-	return t.setCuts(ctx, node.Launch, cuts)
+	return t.setCuts(ctx, launch, cuts)
 }
 
 // Heal mends a node's links.

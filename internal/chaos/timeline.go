@@ -19,7 +19,7 @@ td, th { padding: 2px 8px; text-align: left; white-space: nowrap; } tr:nth-child
 <p>{{.Operations}} key-value operations and {{.Jobs}} jobs in {{printf "%.1f" .Seconds}} s. Each bar runs from a fault
 <span class="recovery">to the next acknowledged write</span>, and <span class="whole">until the cluster was whole again</span>.
 <table><tr><th>At<th>Fault<th>Node<th>Write after<th>Whole after<th>
-{{range .Faults}}<tr><td>{{printf "%.2f" .At}} s<td>{{.Kind}}<td>{{.Node}}{{if eq .Aim "head"}} (head){{end}}
+{{range .Faults}}<tr><td>{{printf "%.2f" .At}} s<td>{{.What}}<td>{{.Node}}{{if eq .Aim "head"}} (head){{end}}
 <td>{{printf "%.3f" .Recovery}} s<td>{{printf "%.2f" .Whole}} s<td class="lane">
 <div class="whole" style="left: {{share .At}}%; width: {{share .Whole}}%"></div>
 <div class="recovery" style="left: {{share .At}}%; width: {{share .Recovery}}%"></div>

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/anishathalye/porcupine"
@@ -18,19 +20,54 @@ import (
 )
 
 const (
-	thinkTime    = 20 * time.Millisecond
-	tasksPerFarm = 100
+	thinkTime = 20 * time.Millisecond
+	// noteEvery is how long taskScript sleeps.
+	noteEvery = 200 * time.Millisecond
 	// statusTorn is how a rank says that a fence let it through too early.
 	statusTorn = 99
+	// excused begins a line of the ledger that names a node whose keeper was frozen.
+	excused = "frozen"
 )
 
-// The scripts run in the run's own directory. Each task notes twice that it is
-// alive, so the ledger shows an attempt that ran on after its successor began.
+// The scripts run in the run's own directory. A task notes all along that it is
+// alive, so the ledger shows an attempt that ran on after its successor began,
+// and it leaves behind a process for Muster to find. One rank comes late to each fence.
 const (
-	taskScript  = `note() { echo "$MUSTER_JOB.$MUSTER_TASK $MUSTER_ATTEMPT" >>ledger; }; note; sleep 0.1; note; echo "$MUSTER_TASK $MUSTER_ATTEMPT"`
-	fenceScript = `for round in 1 2 3 4 5; do at=fence.$MUSTER_JOB.$MUSTER_ATTEMPT.$round; echo >>$at; "$1" fence || exit; ` +
-		`[ "$(wc -l <$at)" -eq "$MUSTER_SIZE" ] || exit 99; sleep 0.1; done`
+	taskScript = `note() { echo "$MUSTER_JOB.$MUSTER_TASK $MUSTER_ATTEMPT $MUSTER_NODE" >>ledger; }; note; (sleep 600 >/dev/null 2>&1 &); ` +
+		`n=$1; while [ $((n -= 1)) -ge 0 ]; do sleep 0.2; note; done; echo "$MUSTER_TASK $MUSTER_ATTEMPT"`
+	fenceScript = `for round in 0 1 2 3 4; do at=fence.$MUSTER_JOB.$MUSTER_ATTEMPT.$round; [ $((round % 3)) != "$MUSTER_RANK" ] || sleep 0.2; ` +
+		`echo >>$at; "$1" fence || exit; [ "$(wc -l <$at)" -eq "$MUSTER_SIZE" ] || exit 99; done`
 )
+
+type submission func(context.Context, *client.Client) (proc.JobID, error)
+
+// submissions returns the jobs that are each kept running: a farm of short
+// tasks, one with a task for each node that outlasts the loss of that node, and fences.
+func (r *run) submissions() []submission {
+	options := client.JobOptions{Dir: r.scratch}
+	farm := func(size, atOnce int, length time.Duration) submission {
+		tasks, _ := client.Array("1-" + strconv.Itoa(size))
+		command := []string{"sh", "-c", taskScript, "sh", strconv.Itoa(int(length / noteEvery))}
+		return func(ctx context.Context, c *client.Client) (proc.JobID, error) {
+			return c.SubmitFarm(ctx, client.FarmSpec{JobOptions: options, Tasks: tasks, Command: command, MaxRunning: atOnce, MaxNodeLosses: math.MaxUint8})
+		}
+	}
+	fences := func(ctx context.Context, c *client.Client) (proc.JobID, error) {
+		apps := []client.App{{Argv: []string{"sh", "-c", fenceScript, "sh", node.Executable()}, Ranks: 3}}
+		return c.Submit(ctx, client.RunSpec{JobOptions: options, Apps: apps, MapBy: "node", Restarts: 1000})
+	}
+	return []submission{farm(20, 4, noteEvery), farm(r.Nodes, r.Nodes, 2*r.NodeTimeout), fences}
+}
+
+// excuse notes that a node's attempts so far may overlap their successors, as nothing could pause them.
+func (r *run) excuse(name string) error {
+	ledger, err := os.OpenFile(r.scratch+"/ledger", os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(ledger, excused, 0, name)
+	return errors.Join(err, ledger.Close())
+}
 
 // repeat calls step through one client after another until working ends. A
 // step that is under way is not interrupted, so that its outcome is known.
@@ -98,23 +135,33 @@ func (r *run) writeOnce(ctx context.Context, c *client.Client) error {
 	return err
 }
 
-// job submits a job and waits for it. The audit looks at every job in the
-// cluster, so one whose submission or end went unheard is not missed.
-func (r *run) job(ctx context.Context, c *client.Client, farm bool) {
-	options := client.JobOptions{Dir: r.scratch}
-	var id proc.JobID
-	var err error
-	if farm {
-		tasks, _ := client.Array("1-" + strconv.Itoa(tasksPerFarm))
-		id, err = c.SubmitFarm(ctx, client.FarmSpec{JobOptions: options, Tasks: tasks, Command: []string{"sh", "-c", taskScript}, MaxNodeLosses: math.MaxUint8})
-	} else {
-		apps := []client.App{{Argv: []string{"sh", "-c", fenceScript, "sh", node.Executable()}, Ranks: 3}}
-		id, err = c.Submit(ctx, client.RunSpec{JobOptions: options, Apps: apps, MapBy: "node", Restarts: 1000})
+// watch follows the new keys until working ends or the watch does, as it may
+// when a daemon that began from a snapshot no longer has the changes.
+func (r *run) watch(working context.Context, c *client.Client) {
+	after, err := c.Revision(working)
+	if err != nil {
+		return
 	}
+	watched := Watch{After: after}
+	for entry, err := range c.Watch(working, "once/", after) {
+		if err == nil {
+			watched.Revisions = append(watched.Revisions, entry.Revision)
+		}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.evidence.Watches = append(r.evidence.Watches, watched)
+}
+
+// job submits a job and attaches to it. The audit looks at every job in the
+// cluster, so one whose submission or end went unheard is not missed.
+func (r *run) job(ctx context.Context, c *client.Client, submit submission) {
+	id, err := submit(ctx, c)
 	for err == nil && ctx.Err() == nil {
-		if _, waitErr := c.Wait(ctx, id); waitErr == nil || errors.Is(waitErr, client.ErrNotFound) {
+		var heard strings.Builder
+		if _, err := c.Attach(ctx, id, client.Streams{Stdout: &heard, KeepOrder: true}); err == nil || errors.Is(err, client.ErrNotFound) {
 			r.mu.Lock()
-			r.evidence.Submitted = append(r.evidence.Submitted, id)
+			r.evidence.Heard[id] = heard.String()
 			r.mu.Unlock()
 			return
 		}
