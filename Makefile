@@ -87,5 +87,29 @@ lint:
 bench:
 	cd integration && $(GO) test -run '^$$' -bench '$(BENCH)' -benchtime $(TRIALS)x
 
+# The long runs, which docs/chaos.md describes.
+SEEDS ?= $(shell seq 20)
+FAULTS ?= 52
+AT_ONCE ?= 2
+SOAK ?= 1h
+FUZZ ?= 10s
+.PHONY: chaos soak stress fuzz
+
+chaos: build
+	printf '%s\n' $(SEEDS) | xargs -P $(AT_ONCE) -I {} sh -c \
+		'bin/muster chaos --seed {} --count $(FAULTS) > bin/chaos-{}.log; status=$$?; grep finding bin/chaos-{}.log; exit $$status'
+
+soak:
+	cd integration && $(GO) test -v -timeout 0 -run '^TestSoak$$' -soak $(SOAK)
+
+stress:
+	cd integration && $(GO) test -v -timeout 0 -run 'Heals$$|EveryNodeWastes' -outage 5m
+	cd integration && $(GO) test -v -timeout 0 -run '^TestStress' -stress
+
+fuzz:
+	grep -rHo --include '*_test.go' '^func Fuzz[A-Za-z0-9]*' . | while IFS=': ' read -r file _ name; do \
+		$(GO) test "$$(dirname "$$file")" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZ) || exit; \
+	done
+
 clean:
 	rm -rf bin dist
