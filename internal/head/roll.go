@@ -99,6 +99,7 @@ func (r *roll) watch() {
 		if _, err := r.store.ProposeAll(ctx, verdicts); err != nil {
 			continue
 		}
+		r.abdicateIfDeaf()
 		r.mu.Lock()
 		for _, op := range verdicts {
 			if mark := op.(*fsm.Mark); mark.State == fsm.Lost {
