@@ -1,6 +1,8 @@
 package integration
 
 import (
+	"os"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -13,13 +15,26 @@ type chaosReport struct {
 
 func TestASeededChaosRunFindsNothing(t *testing.T) {
 	t.Parallel()
+	const everyKind = 13
 	c := newCluster(t)
-	report := decode[chaosReport](c, "chaos", "--seed", "1", "--duration", "15s", "--timeline", "timeline.html")
-	if len(report.Findings) > 0 || len(report.Faults) < 2 || report.Operations == 0 || report.Jobs < 2 {
+	run := c.command("chaos", "--json", "--seed", "3", "--count", strconv.Itoa(everyKind), "--timeline", "timeline.html")
+	if os.Geteuid() == 0 {
+		for _, dir := range []string{c.root, c.path(), c.tmp()} {
+			check(t, os.Chown(dir, nobody, nobody))
+		}
+		run.asNobody()
+	}
+	run.start()
+	within(3*patience, func() bool { return !run.running() })
+	report, kinds := parse[chaosReport](t, run.wait().expect(0).stdout), map[string]bool{}
+	for _, fault := range report.Faults {
+		kinds[fault.Kind] = true
+	}
+	if len(report.Findings) > 0 || len(kinds) != everyKind || report.Operations == 0 || report.Jobs < 2 {
 		t.Errorf("the run reported %+v", report)
 	}
-	if page := c.read("timeline.html"); !strings.Contains(page, "<td>"+report.Faults[1].Kind+"<td>"+report.Faults[1].Node) {
-		t.Errorf("the timeline lacks the second fault: %s", abridge(page))
+	if page := c.read("timeline.html"); !strings.Contains(page, "<td>kill-daemon<td>node") {
+		t.Errorf("the timeline lacks a fault: %s", abridge(page))
 	}
 	c.expectEmpty(c.tmp())
 }
@@ -36,12 +51,29 @@ func TestChaosReportsWhatItsCommandBreaks(t *testing.T) {
 	}
 	c.try("chaos", "--dir", "kept").expect(125, "needs a new directory")
 	c.try("chaos", "--local", "2").expect(125, "3 to")
+	c.try("chaos", "--faults", "melt").expect(125, "melt", "wipe-node")
 	c.try("chaos", "melt", "node1").expect(125, "melt")
+}
+
+func TestChaosStrikesUntilItsCommandEnds(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	const script = `muster run -n 3 sh -c 'until [ $(muster events | grep -c "new daemon") -ge 3 ]; do sleep 0.2; done; echo survived'`
+	run := c.try("chaos", "--local", "3", "--faults", "kill-daemon", "--duration", "1h", "--", "sh", "-c", script).expect(0, "survived")
+	equal(t, "it gives the seed", strings.Contains(run.stdout, "0 findings") && strings.Contains(run.stdout, "repeat with --seed"), true)
+}
+
+func TestFaultsAreForLocalClustersOnly(t *testing.T) {
+	t.Parallel()
+	c, _ := startNetwork(t, 3)
+	for _, verb := range []string{"kill", "pause", "resume", "partition", "heal"} {
+		c.try("chaos", verb, "node1").expect(125, "loopback")
+	}
 }
 
 func TestSingleFaults(t *testing.T) {
 	t.Parallel()
-	c := up(t, 3)
+	c := up(t, 3, "--node-timeout=10s")
 	isStale := func(name string) bool { return decode[status](c, "status", "--via", name).Stale }
 	cut := strings.TrimSpace(c.run("chaos", "partition", "head"))
 	c.await("the old head to have no quorum", func() bool { return isStale(cut) })
@@ -58,6 +90,15 @@ func TestSingleFaults(t *testing.T) {
 	c.await("another head", func() bool { return c.head() != paused })
 	c.run("chaos", "resume", paused)
 	c.run("status", "--via", paused)
+	c.awaitVoters()
+	c.run("chaos", "pause", "node2", "--keeper")
+	keeper := c.node("node2").KeeperPID
+	c.await("the keeper to stop", func() bool { return stateOf(keeper) == "T" })
+	c.run("chaos", "resume", "node2")
+	c.awaitVoters()
+	deaf := strings.TrimSpace(c.run("chaos", "partition", "head", "--one-way", "in"))
+	c.await("a head that can be reached", func() bool { return c.head() != deaf })
+	c.run("chaos", "heal", deaf)
 	c.awaitVoters()
 	c.run("chaos", "kill", "node1")
 	c.try("status", "--via", "node1").expect(125)

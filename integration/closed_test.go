@@ -73,20 +73,28 @@ func TestLocalClusterListensOnlyOnLoopback(t *testing.T) {
 	}
 }
 
+const nobody = 65534
+
+// asNobody runs a command as that user, who is let in as far as the executable.
+func (cmd *command) asNobody() *command {
+	for _, path := range []string{suiteDir, executable(""), executable("muster")} {
+		check(cmd.cluster.t, os.Chmod(path, 0o755))
+	}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+	return cmd
+}
+
 func TestAnotherUserIsKeptOut(t *testing.T) {
 	needRoot(t)
 	t.Parallel()
-	const nobody = 65534
 	c := up(t, 1)
 	c.run("kv", "put", "key", "value")
 	// Only what Muster made is left to stop the other user.
-	for _, dir := range []string{suiteDir, executable(""), executable("muster"), c.root, c.path(), filepath.Join(c.root, "state"), filepath.Dir(c.dir)} {
+	for _, dir := range []string{c.root, c.path(), filepath.Join(c.root, "state"), filepath.Dir(c.dir)} {
 		check(t, os.Chmod(dir, 0o755))
 	}
 	for _, args := range []string{"kv get key", "run true", "down"} {
-		cmd := c.command(strings.Fields(args)...)
-		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
-		cmd.start().wait().expect(125, "permission denied").expectLines()
+		c.command(strings.Fields(args)...).asNobody().start().wait().expect(125, "permission denied").expectLines()
 	}
 	equal(t, "jobs", c.run("jobs", "--json"), "[]\n")
 }

@@ -82,6 +82,8 @@ func TestHandshake(t *testing.T) {
 	e := serve(t, secret, "a")
 	newer := NewDialer(TCP{}, secret, epoch)
 	newer.hello.Version++
+	older := NewDialer(TCP{}, secret, epoch)
+	older.hello.Version--
 	member, stranger := NewDialer(TCP{}, secret, epoch), NewDialer(TCP{}, NewSecret(), epoch)
 	for name, c := range map[string]struct {
 		dialer  *Dialer
@@ -97,7 +99,8 @@ func TestHandshake(t *testing.T) {
 		"wrong secret, locally":  {stranger, e.LocalAddr(), "a", Calls, "another cluster"},
 		"older epoch":            {NewDialer(TCP{}, secret, 1), e.Addr(), "a", Calls, "epoch 2 of the cluster, not 1"},
 		"newer epoch":            {NewDialer(TCP{}, secret, 3), e.Addr(), "a", Calls, "epoch 2 of the cluster, not 3"},
-		"other version":          {newer, e.Addr(), "a", Calls, "protocol version"},
+		"older version":          {older, e.Addr(), "a", Calls, "protocol version"},
+		"newer version":          {newer, e.Addr(), "a", Calls, "protocol version"},
 		"other member":           {member, e.Addr(), "b", Calls, "another node answers"},
 		"channel without a user": {member, e.Addr(), "a", Raft, "does not serve"},
 	} {

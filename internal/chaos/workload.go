@@ -56,7 +56,7 @@ func (r *run) submissions() []submission {
 		apps := []client.App{{Argv: []string{"sh", "-c", fenceScript, "sh", node.Executable()}, Ranks: 3}}
 		return c.Submit(ctx, client.RunSpec{JobOptions: options, Apps: apps, MapBy: "node", Restarts: 1000})
 	}
-	return []submission{farm(20, 4, noteEvery), farm(r.Nodes, r.Nodes, 2*r.NodeTimeout), fences}
+	return []submission{farm(60, 4, noteEvery), farm(r.Nodes, r.Nodes, 2*r.NodeTimeout), fences}
 }
 
 // excuse notes that a node's attempts so far may overlap their successors, as nothing could pause them.
