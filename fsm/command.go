@@ -20,7 +20,8 @@ const ChunkSize = 240 << 10
 // ErrNewerFormat is the error for data that only a later version can read.
 var ErrNewerFormat = errors.New("from a newer version of Muster")
 
-func newerFormat(format int) error {
+// NewerFormat returns ErrNewerFormat for data in that format.
+func NewerFormat(format int) error {
 	return fmt.Errorf("format %d is %w; this one reads up to format %d", format, ErrNewerFormat, Format)
 }
 

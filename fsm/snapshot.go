@@ -104,7 +104,7 @@ func Load(r io.Reader) (*State, error) {
 			return nil, errors.New("damaged snapshot: sections out of order")
 		}
 		if first && sec.Front.Format > Format {
-			return nil, fmt.Errorf("snapshot: %w", newerFormat(sec.Front.Format))
+			return nil, fmt.Errorf("snapshot: %w", NewerFormat(sec.Front.Format))
 		}
 		if s.absorb(sec); sec.Last {
 			s.events, s.jobs.filed = sec.Events, nil

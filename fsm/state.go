@@ -80,7 +80,7 @@ func (s *State) Apply(index uint64, data []byte) ([]Result, error) {
 		return nil, fmt.Errorf("log entry %d: %w", index, err)
 	}
 	if entry.Format > Format {
-		return nil, fmt.Errorf("log entry %d: %w", index, newerFormat(entry.Format))
+		return nil, fmt.Errorf("log entry %d: %w", index, NewerFormat(entry.Format))
 	}
 	s.Index = index
 	s.advance(entry.Time)

@@ -15,6 +15,11 @@ func exists(path string) bool {
 	return err == nil
 }
 
+func fileHas(path, text string) bool {
+	data, _ := os.ReadFile(path)
+	return strings.Contains(string(data), text)
+}
+
 // tool runs any program, which must succeed, and returns its stdout.
 func (c *cluster) tool(name string, args ...string) string {
 	c.t.Helper()

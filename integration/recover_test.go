@@ -93,3 +93,30 @@ func TestADamagedLogIsRefilled(t *testing.T) {
 		})
 	}
 }
+
+func TestDamagedCheckpoint(t *testing.T) {
+	t.Parallel()
+	for name, logsSurvive := range map[string]bool{"with a log": true, "alone": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := up(t, 1)
+			c.run("kv", "put", "early", "one")
+			c.awaitCheckpoint("early")
+			c.run("kv", "put", "middle", "needle")
+			c.run("kv", "put", "late", "three")
+			c.run("down")
+			path, data := c.awaitCheckpoint("late")
+			check(t, os.WriteFile(path, bytes.ReplaceAll(data, []byte("needle"), []byte("noodle")), 0o600))
+			if logsSurvive {
+				c.upWith(onHosts("x")).expect(0, "damaged", "the log of node0")
+				equal(t, "the values", c.run("kv", "get", "middle")+c.run("kv", "get", "late"), "needlethree")
+				return
+			}
+			check(t, os.RemoveAll(filepath.Join(c.dir, "nodes")))
+			c.upWith(onHosts("x")).expect(125, path, "damaged", "muster recover")
+			c.try(append([]string{"recover"}, onHosts("x")...)...).expect(0, "damaged", "are lost")
+			equal(t, "the value before the damage", c.run("kv", "get", "early"), "one")
+			c.try("kv", "get", "middle").expect(1)
+		})
+	}
+}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/binary"
@@ -9,6 +10,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 
@@ -19,9 +21,33 @@ import (
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
-// A checkpoint is the state outside Raft, for resuming on other hosts: a
+// A checkpoint is the state outside Raft, for resuming on other hosts: a seal, a
 // snapshot, then a frame for each later entry. It is a prefix of the committed
-// log, so a torn or damaged tail is only the end of it.
+// log. The seal names the last entry known to be on disk, which tells damage
+// from a write that was cut short: only what follows that entry may be torn.
+
+// sealSize is that of the seal: the format (4 bytes), the index (8), and their CRC-32 (4).
+const sealSize = 16
+
+func seal(format uint32, index uint64) []byte {
+	data := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(nil, format), index)
+	return binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data))
+}
+
+// CheckpointDamage is the error for a checkpoint that has lost entries.
+type CheckpointDamage struct {
+	Path string
+	// Read is the last entry that can be read, and Written the last that it held,
+	// or the greatest index if that is not known.
+	Read, Written uint64
+}
+
+func (d *CheckpointDamage) Error() string {
+	if d.Written == math.MaxUint64 {
+		return fmt.Sprintf("%s is damaged at its start", d.Path)
+	}
+	return fmt.Sprintf("%s is damaged: it held entries up to %d, but can be read only up to %d", d.Path, d.Written, d.Read)
+}
 
 type checkpointFrame struct {
 	Index uint64 `codec:"i"`
@@ -64,7 +90,11 @@ func (c *Checkpoint) Update() error {
 		_ = wire.Write(out, &frame) // out keeps its first error
 		c.index, c.appended = e.Index, c.appended+int64(e.size())+entryWeight/8
 	}
-	if err := cmp.Or(out.Flush(), c.file.Sync()); err != nil {
+	err := cmp.Or(out.Flush(), c.file.Sync())
+	if err == nil { // it reaches the disk with the next update, and may safely lag
+		_, err = c.file.WriteAt(seal(fsm.Format, c.index), 0)
+	}
+	if err != nil {
 		return errors.Join(err, c.Close())
 	}
 	return nil
@@ -96,7 +126,8 @@ func startCheckpoint(path string, state *fsm.State) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = cmp.Or(state.Save(file), file.Sync()); err == nil {
+	_, err = file.Write(seal(fsm.Format, state.Index))
+	if err = cmp.Or(err, state.Save(file), file.Sync()); err == nil {
 		err = cmp.Or(os.Rename(file.Name(), path), disk.SyncDir(filepath.Dir(path)))
 	}
 	if err != nil {
@@ -106,7 +137,8 @@ func startCheckpoint(path string, state *fsm.State) (*os.File, error) {
 	return file, nil
 }
 
-// LoadCheckpoint returns the state in a checkpoint file.
+// LoadCheckpoint returns the state in a checkpoint file. With a
+// *CheckpointDamage it also returns as much of that as is sound, if any is.
 func LoadCheckpoint(path string) (*fsm.State, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -114,19 +146,40 @@ func LoadCheckpoint(path string) (*fsm.State, error) {
 	}
 	defer file.Close()
 	in := bufio.NewReaderSize(file, 256<<10)
-	state, err := fsm.Load(in)
-	for err == nil {
-		var frame checkpointFrame
-		data, readErr := wire.ReadFrame(in)
-		if _, failed := errors.AsType[*os.PathError](readErr); failed {
-			err = readErr
-		} else if readErr != nil || wire.Unmarshal(data, &frame) != nil || frame.Sum != frame.sum() || frame.Prev != state.Index {
-			return state, nil
-		} else {
-			_, err = state.Apply(frame.Index, frame.Data)
+	found, damage := make([]byte, sealSize), &CheckpointDamage{Path: path, Written: math.MaxUint64}
+	_, _ = io.ReadFull(in, found) // a seal that cannot be read is not sound
+	if format, index := binary.BigEndian.Uint32(found), binary.BigEndian.Uint64(found[4:]); bytes.Equal(found, seal(format, index)) {
+		if damage.Written = index; format > fsm.Format {
+			return nil, fmt.Errorf("%s: %w", path, fsm.NewerFormat(int(format)))
 		}
 	}
-	return nil, fmt.Errorf("%s: %w", path, err)
+	state, err := fsm.Load(in)
+	if err == nil {
+		err = replay(state, in)
+	}
+	switch {
+	case errors.Is(err, fsm.ErrNewerFormat):
+		return nil, fmt.Errorf("%s: %w", path, err)
+	case err != nil:
+		return nil, fmt.Errorf("%w (%w)", damage, err)
+	case state.Index < damage.Written:
+		damage.Read = state.Index
+		return state, damage
+	}
+	return state, nil
+}
+
+// replay applies frames for as long as they are sound.
+func replay(state *fsm.State, in io.Reader) error {
+	for {
+		var frame checkpointFrame
+		if wire.Read(in, &frame) != nil || frame.Sum != frame.sum() || frame.Prev != state.Index {
+			return nil //nolint:nilerr // the seal tells whether this is the end
+		}
+		if _, err := state.Apply(frame.Index, frame.Data); err != nil {
+			return err
+		}
+	}
 }
 
 // Reseed writes to seed the state that a new log begins with when the cluster

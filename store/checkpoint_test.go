@@ -1,8 +1,10 @@
 package store
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -33,26 +35,42 @@ func checkpointed(path string) string {
 	return local(&Replica{state: must(LoadCheckpoint(path))}, "key")
 }
 
-func TestCheckpointEndsAtItsFirstDamage(t *testing.T) {
+func TestCheckpointTellsDamageFromATornWrite(t *testing.T) {
 	c := newCheckpoint(t)
-	var ends []int64
+	var versions [][]byte
 	for i := range 4 {
-		ends = append(ends, c.save(strconv.Itoa(i)))
+		c.save(strconv.Itoa(i))
+		versions = append(versions, must(os.ReadFile(c.Path)))
 	}
-	whole, damaged := must(os.ReadFile(c.Path)), c.Path+".damaged"
-	for intact := range 3 {
-		for at := ends[intact]; at < ends[intact+1]; at++ {
-			for _, data := range [][]byte{whole[:at], append(whole[:at:at], make([]byte, 100)...)} {
-				must(0, os.WriteFile(damaged, data, 0o600))
-				if got := checkpointed(damaged); got != strconv.Itoa(intact) {
-					t.Fatalf("with %d good bytes of %d, got value %s, want %d", at, len(data), got, intact)
-				}
+	whole, path := versions[3], c.Path+".copy"
+	load := func(parts ...[]byte) (value string, damaged bool) {
+		must(0, os.WriteFile(path, slices.Concat(parts...), 0o600))
+		state, err := LoadCheckpoint(path)
+		if _, damaged = errors.AsType[*CheckpointDamage](err); err != nil && (!damaged || !strings.Contains(err.Error(), path)) {
+			t.Fatalf("got %v, want damage that names the file", err)
+		}
+		if state == nil {
+			return "none", damaged
+		}
+		return local(&Replica{state: state}, "key"), damaged
+	}
+	for at := range whole {
+		intact := slices.IndexFunc(versions, func(v []byte) bool { return len(v) > at }) - 1
+		want := strconv.Itoa(intact)
+		if intact < 0 {
+			want = "none"
+		}
+		if got, damaged := load(whole[:at]); got != want || !damaged {
+			t.Fatalf("cut at byte %d: got value %s and damage %v, want %s and damage", at, got, damaged, want)
+		}
+		if got, damaged := load(whole[:at], []byte{^whole[at]}, whole[at+1:]); !damaged || intact >= 0 && got < want {
+			t.Fatalf("changed at byte %d: got value %s and damage %v, want at least %s and damage", at, got, damaged, want)
+		}
+		if intact >= 0 { // as a crash would leave it, with the seal of the update before
+			if got, damaged := load(versions[intact], whole[len(versions[intact]):at], make([]byte, 100)); got != want || damaged {
+				t.Fatalf("torn at byte %d: got value %s and damage %v, want %s and none", at, got, damaged, want)
 			}
 		}
-	}
-	must(0, os.WriteFile(damaged, whole[:ends[0]-1], 0o600))
-	if _, err := LoadCheckpoint(damaged); err == nil || !strings.Contains(err.Error(), damaged) {
-		t.Errorf("a torn snapshot gave %v, want an error that names the file", err)
 	}
 }
 

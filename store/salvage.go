@@ -2,6 +2,7 @@ package store
 
 import (
 	"bufio"
+	"errors"
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
@@ -11,25 +12,34 @@ import (
 
 // SalvageLog returns the state at the end of the Raft log in dir, which no
 // daemon may have open. Its last entries may never have been committed; nobody
-// was told how those turned out, so a new epoch may keep them.
+// was told how those turned out, so a new epoch may keep them. With an error it
+// returns the state before the damage, if there is one.
 func SalvageLog(dir string) (state *fsm.State, err error) {
+	sound := false // the state is not half way through an entry
 	err = inspect(dir, func(bolt *raftboltdb.BoltStore, snapshots raft.SnapshotStore) (err error) {
 		var index uint64
 		for state, index, err = lastSnapshot(snapshots); err == nil; {
 			var log raft.Log
 			index++
-			switch {
-			case readLog(bolt, index, &log) != nil: // the end, or as far as it is sound
+			sound = true
+			switch readErr := readLog(bolt, index, &log); {
+			case errors.Is(readErr, raft.ErrLogNotFound):
 				return nil
+			case readErr != nil:
+				return readErr
 			case index <= state.Index: // the snapshot had it from the feed
 			case log.Term < state.Term: // left over from a head that was overruled
 				return nil
 			case log.Type == raft.LogCommand:
+				sound = false
 				_, err = state.Apply(index, log.Data)
 			}
 		}
 		return err
 	})
+	if err != nil && !sound {
+		return nil, err
+	}
 	return state, err
 }
 

@@ -24,11 +24,13 @@ const fromCheckpoint = "the checkpoint"
 type heritage struct {
 	state  *fsm.State
 	source string
+	// damage is set if the checkpoint held entries that no copy has.
+	damage error
 }
 
 func (h *heritage) offer(state *fsm.State, source string) {
 	if state.Index > 0 && store.Later(state, h.state) {
-		*h = heritage{state, source}
+		h.state, h.source = state, source
 	}
 }
 
@@ -37,9 +39,10 @@ func (h *heritage) offer(state *fsm.State, source string) {
 func (h *heritage) gather(dir clusterdir.Dir, epoch uint64, checkpoint string, note func(string)) error {
 	var errs []error
 	consider := func(source string, state *fsm.State, err error) {
-		if err == nil {
+		if state != nil {
 			h.offer(state, source)
-		} else {
+		}
+		if err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", source, err))
 		}
 	}
@@ -61,7 +64,12 @@ func (h *heritage) gather(dir clusterdir.Dir, epoch uint64, checkpoint string, n
 	case h.state == nil:
 		return errors.Join(errors.New("no copy of the cluster's state can be read"), err)
 	case err != nil:
-		note("passed over " + err.Error())
+		for _, err := range errs {
+			note("passed over " + err.Error())
+		}
+	}
+	if damage, ok := errors.AsType[*store.CheckpointDamage](err); ok && h.state.Index < damage.Written {
+		h.damage = damage
 	}
 	return nil
 }
