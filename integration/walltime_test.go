@@ -2,6 +2,8 @@ package integration
 
 import (
 	"fmt"
+	"slices"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -46,4 +48,32 @@ func TestOwnClusterEndsWhenNoNodeHasTimeLeft(t *testing.T) {
 	c.run(sweep(flags)...)
 	c.expectEachRanOnce()
 	equal(t, "the job that was given up ran", exists(c.path("late")), false)
+}
+
+func TestSIGTERMAtTheDeadlineReachesJobsLongBeforeTheirKeeper(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	c.env = append(c.env, "MUSTER_DIR="+c.dir)
+	c.command("up", "--local", "1", "--slots", "3").withEnv(endingIn(0)...).start().wait().expect(0)
+	const trapping = `trap 'exit 0' TERM; echo >>started; ` + untilReleased + `; echo ran`
+	farm, run := c.farm(shell("1-2", trapping)...), c.detach("-n", "1", "sh", "-c", trapping)
+	c.await("the traps to be set", func() bool { return len(c.read("started")) == 3 })
+	signalAll(slices.DeleteFunc(c.jobProcesses(""), func(p process) bool { return p.argv[0] != "sh" }), syscall.SIGTERM)
+	c.await("the jobs' processes to go", func() bool { return len(c.jobProcesses("")) == 0 })
+	time.Sleep(time.Second) // the scheduler's delay
+	c.signal(c.node("node0").KeeperPID, syscall.SIGTERM)
+	c.awaitNoMusters()
+
+	c.release()
+	c.run("up", "--local", "1")
+	c.try("attach", farm).expect(0).expectLines("ran", "ran")
+	equal(t, "the parallel job counts as done", c.job(run).State == "done", false)
+}
+
+func TestResultsCountOnceANodeHasOutlivedItsDeadline(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	c.env = append(c.env, "MUSTER_DIR="+c.dir)
+	c.command("up", "--local", "1").withEnv(endingIn(3*time.Second - 2*time.Minute)...).start().wait().expect(0)
+	c.tryFarm("1-3", "echo {}").expect(0).expectLines("1", "2", "3")
 }

@@ -19,21 +19,23 @@ const (
 
 // journal keeps news, numbered in order, until the daemon has committed them.
 type journal struct {
-	grew notify.Signal
+	grew     notify.Signal
+	deadline int64 // see Config
 
-	mu     sync.Mutex
-	first  uint64
-	news   []fsm.News
-	due    uint64 // news with lower numbers is to be collected now
-	delay  *time.Timer
-	sealed bool
-	left   bool
+	mu       sync.Mutex
+	first    uint64
+	news     []fsm.News
+	withheld []fsm.News // in overtime
+	due      uint64     // news with lower numbers is to be collected now
+	delay    *time.Timer
+	sealed   bool
+	left     bool
 }
 
 func (j *journal) add(news fsm.News) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.sealed {
+	if j.sealed || j.withholdLocked(news) {
 		return
 	}
 	j.news = append(j.news, news)

@@ -42,7 +42,9 @@ type Config struct {
 	FakePart func(FakedPart) error
 	// Terminated, if set, reports whether a signal has been sent that will end in Leave.
 	Terminated func() bool
-	Clock      Clock
+	// Deadline is the end of the allocation, in Unix nanoseconds, or 0.
+	Deadline int64
+	Clock    Clock
 	// Solitude is how long the keeper goes without a lease before it leaves.
 	Solitude time.Duration
 	Log      *slog.Logger
@@ -75,6 +77,7 @@ type Keeper struct {
 func New(config Config) *Keeper {
 	config.binder = topology.NewBinder()
 	k := &Keeper{config: config, parts: map[fsm.RunID]*part{}, leaving: make(chan struct{}), left: make(chan struct{})}
+	k.journal.deadline = config.Deadline
 	k.lease = newLease(config, k.left, k.Leave)
 	k.servers = servers{config: &k.config, lease: k.lease, byLibrary: map[string]*server{}}
 	k.devices.give(config.GPUs)

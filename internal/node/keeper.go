@@ -88,8 +88,8 @@ func RunKeeper(ctx context.Context, options daemon.Options, started func(), log 
 		Name: options.Name, Cluster: secret.Cluster(), ClusterDir: string(options.Dir), Spool: spool.Dir(data.Spool()), Scratch: scratch,
 		Env: os.Environ(), GPUs: options.GPUs, TaskRunner: taskRunner, Starter: supervisor,
 		Clock: keeper.BootClock, Solitude: solitude, Log: log,
-		Terminated: watchTermination(ctx),
-		Commons:    commons{options.Dir}, PMIxServer: []string{Executable(), PMIxCommand}, PMIxToken: secret.PMIxToken(), SharedMemory: sharedMemory(owner),
+		Terminated: watchTermination(ctx), Deadline: options.Deadline,
+		Commons: commons{options.Dir}, PMIxServer: []string{Executable(), PMIxCommand}, PMIxToken: secret.PMIxToken(), SharedMemory: sharedMemory(owner),
 	})
 	context.AfterFunc(ctx, k.Leave)
 	go boundLog(ctx, data.LogFile())
