@@ -164,3 +164,6 @@ func (s *Store) replicatesTo(member proc.MemberID, term uint64) bool {
 	voters, standbys := o.Members()
 	return slices.Contains(voters, member) || slices.Contains(standbys, member)
 }
+
+// StandDown lets another daemon lead, because this one's disks do not let it.
+func (o *Office) StandDown(why error) { o.store.fail(why) }

@@ -156,7 +156,17 @@ func (o *Office) confirm(w witness) (uint64, error) {
 	if err := o.raft.machine.await(o.ctx, commit); err != nil {
 		return 0, fault.NotHead
 	}
+	if o.vouch() != nil {
+		return 0, fault.NotHead
+	}
 	return o.store.Index(), nil
+}
+
+func (o *Office) vouch() error {
+	if vouch := o.store.config.Vouch; vouch != nil {
+		return vouch(o)
+	}
+	return nil
 }
 
 func (o *Office) poll(voters []proc.MemberID, missing int) bool {

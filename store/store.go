@@ -37,7 +37,10 @@ type Config struct {
 	// Dilation, if above 1, multiplies the time that other daemons have to answer.
 	// It is for tests in which hundreds share one process.
 	Dilation int
-	Log      *slog.Logger
+	// Vouch, if set, is called before the head gives an answer that it has
+	// committed or confirmed, and may delay or withhold it.
+	Vouch func(*Office) error
+	Log   *slog.Logger
 }
 
 // Store is one daemon's copy of the state, and its way to change it.

@@ -87,7 +87,9 @@ func (s *Store) flush(groups [][]fsm.Command) ([][]fsm.Result, error) {
 	var results []fsm.Result
 	office, err := s.Office(s.ctx)
 	if err == nil {
-		results, err = office.append(commands)
+		if results, err = office.append(commands); err == nil {
+			err = office.vouch()
+		}
 	} else if head, _ := s.heads.current(); head.Member != s.self {
 		results, err = askHead(s.ctx, s, methodCommit, commands)
 	}

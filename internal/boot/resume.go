@@ -58,23 +58,49 @@ func Running(ctx context.Context, dir clusterdir.Dir) bool {
 
 // awaitVacancy returns once the last launch is provably over, or has shown no
 // life for its node timeout. Its nodes may be alive but out of this host's reach.
-func awaitVacancy(ctx context.Context, dir clusterdir.Dir, last clusterdir.Launch, timeout time.Duration, note func(string)) error {
+func (l *launch) awaitVacancy(ctx context.Context, last clusterdir.Launch, timeout time.Duration) error {
+	dir := l.dir
 	if Running(ctx, dir) {
 		return errRunning(dir)
 	}
 	elsewhere := slices.ContainsFunc(dir.Contacts(), func(c clusterdir.Contact) bool { return !c.Keeper.Local() })
 	sign := last.LastSign()
-	if dir.StoppedLaunch() >= last.Number || !elsewhere && !last.MayBeStarting() || time.Since(sign) > timeout+clockSkew {
+	silent := func() bool { return last.LastSign().Equal(sign) }
+	if time.Since(sign) > timeout+clockSkew {
+		l.silent = silent
 		return nil
 	}
-	note(fmt.Sprintf("the cluster's last nodes do not answer; watching for %v that they have really gone", timeout))
+	if dir.StoppedLaunch() >= last.Number || !elsewhere && !last.MayBeStarting() {
+		return nil
+	}
+	l.note(fmt.Sprintf("the cluster's last nodes do not answer; watching for %v that they have really gone", timeout))
 	for end := time.Now().Add(timeout); time.Now().Before(end); {
 		if !notify.Pause(ctx, timeout/30, nil) {
 			return ctx.Err()
 		}
-		if !last.LastSign().Equal(sign) && dir.StoppedLaunch() < last.Number {
+		if !silent() && dir.StoppedLaunch() < last.Number {
 			return errRunning(dir)
 		}
+	}
+	l.silent = silent
+	return nil
+}
+
+// outlastHeads returns once no head of an earlier launch, all of which have been
+// marked as stopped, can acknowledge anything.
+func (l *launch) outlastHeads(ctx context.Context) error {
+	lapsed, began := l.silent != nil && l.silent(), time.Now()
+	for _, tenure := range l.dir.Tenures() {
+		left := func() time.Duration { return tenure.Outstanding(l.last.NodeTimeout) - time.Since(began) }
+		if !lapsed && left() > 0 {
+			l.note(fmt.Sprintf("the last head may still be running; waiting up to %v for it to stop", left().Round(time.Second)))
+		}
+		for backoff := (notify.Backoff{Max: 100 * time.Millisecond}); !lapsed && left() > 0; {
+			if !backoff.Pause(ctx, nil) {
+				return ctx.Err()
+			}
+		}
+		tenure.End()
 	}
 	return nil
 }
@@ -87,7 +113,7 @@ func beginLaunch(ctx context.Context, dir clusterdir.Dir, request Request, resee
 	settings, err := dir.Settings()
 	if launches := dir.Launches(); err == nil && len(launches) > 0 {
 		number = max(number, launches[0].Number)
-		if err = awaitVacancy(ctx, dir, launches[0], settings.NodeTimeout, l.note); err == nil {
+		if err = l.awaitVacancy(ctx, launches[0], settings.NodeTimeout); err == nil {
 			settings, err = dir.Settings()
 		}
 	}
@@ -111,7 +137,7 @@ func beginLaunch(ctx context.Context, dir clusterdir.Dir, request Request, resee
 	if l.settings = settings; fresh {
 		err = dir.Create(settings)
 	} else {
-		err = l.resume(reseed)
+		err = l.resume(ctx, reseed)
 	}
 	if err != nil {
 		return nil, err
@@ -123,7 +149,7 @@ func beginLaunch(ctx context.Context, dir clusterdir.Dir, request Request, resee
 }
 
 // resume continues from the voters' own logs if it can, which lose nothing, and else from the checkpoint.
-func (l *launch) resume(reseed bool) error {
+func (l *launch) resume(ctx context.Context, reseed bool) error {
 	secret, err := l.dir.Secret()
 	if err = cmp.Or(err, l.dir.MarkStopped(l.settings.Launch-1)); err != nil { // which stops an owner that was only cut off
 		return err
@@ -137,7 +163,8 @@ func (l *launch) resume(reseed bool) error {
 			_ = l.dir.RemoveContact(contact.Name) // a leftover names an earlier launch
 		}
 	}
-	checkpoint, beat := l.dir.LastCheckpoint(l.settings.Epoch)
+	_, beat := l.dir.LastCheckpoint(l.settings.Epoch)
+	l.numberNewNodes(beat.NextVpid)
 	returning := 0
 	for name := range beat.Voters {
 		if planned(name) {
@@ -150,21 +177,42 @@ func (l *launch) resume(reseed bool) error {
 	case returning > 0 && returning == len(beat.Voters) && !reseed && l.recovery == nil:
 		l.voters = beat.Voters
 	default:
-		if err := l.reseed(checkpoint, beat); err != nil {
+		if err := l.reseed(ctx); err != nil {
 			return fmt.Errorf("resume: %w", err)
 		}
 	}
 	return l.dir.SaveSettings(l.settings)
 }
 
+// numberNewNodes has the nodes that are new follow all earlier ones, in the order of their list.
+func (l *launch) numberNewNodes(next int) {
+	known := map[string]bool{}
+	for _, plan := range l.last.Nodes {
+		known[plan.Name] = true
+	}
+	if next == 0 { // no head could tell
+		next = l.last.FirstVpid + len(l.last.Nodes)
+	}
+	if first := slices.IndexFunc(l.settings.Nodes, func(p clusterdir.NodePlan) bool { return !known[p.Name] }); first >= 0 {
+		l.settings.FirstVpid = max(next-first, 0)
+	}
+}
+
 // reseed begins a new epoch. Any log that this host can read adds what the checkpoint lacks.
-func (l *launch) reseed(checkpoint string, beat clusterdir.Beat) error {
+func (l *launch) reseed(ctx context.Context) error {
+	if err := l.outlastHeads(ctx); err != nil {
+		return err
+	}
+	checkpoint, beat := l.dir.LastCheckpoint(l.settings.Epoch)
 	var found heritage
 	if l.recovery != nil {
 		found = l.recovery.heritage
 	}
 	if err := found.gather(l.dir, l.settings.Epoch, checkpoint, l.note); err != nil {
 		return err
+	}
+	if found.damage != nil && l.recovery == nil {
+		return fmt.Errorf("%w. Start the cluster on its last nodes, or go on without the rest with `muster recover`", found.damage)
 	}
 	when := time.Unix(0, found.state.Time).Format(time.DateTime)
 	switch {
@@ -187,7 +235,7 @@ func (l *launch) reseed(checkpoint string, beat clusterdir.Beat) error {
 	l.settings.Founder = ""
 	l.settings.Seed, _ = filepath.Rel(string(l.dir), seed) // both are absolute
 	// Until a head replaces it, the seed is the new epoch's checkpoint.
-	return launch.SaveBeat(clusterdir.Beat{Epoch: l.settings.Epoch, Time: beat.Time, Whole: true})
+	return launch.SaveBeat(clusterdir.Beat{Epoch: l.settings.Epoch, Time: beat.Time, NextVpid: l.settings.FirstVpid, Whole: true})
 }
 
 // passOnOutput moves the task output of nodes that are not among the staying to

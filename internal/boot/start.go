@@ -39,6 +39,7 @@ type launch struct {
 	dialer   *transport.Dialer
 	voters   map[string]proc.MemberID // whose logs the launch counts on, if it could do without
 	recovery *recovery                // set if it must begin a new epoch
+	silent   func() bool              // set if the last launch was silent for its node timeout; tells whether it still is
 	note     func(string)
 	abort    context.CancelCauseFunc // for a node that starts and then dies
 

@@ -87,8 +87,8 @@ type Settings struct {
 	Epoch uint64 `json:"epoch"`
 	// Seed is the checkpoint that the epoch's log continues from, within the directory.
 	Seed string `json:"seed,omitempty"`
-	// FirstVpid is beyond every node of the seed. New nodes count from it in the
-	// order of Nodes, so that the order in which they join does not place ranks.
+	// FirstVpid plus its place in Nodes is the vpid of a node that is new to the
+	// cluster, so that the order in which they join does not place ranks.
 	FirstVpid   int           `json:"first_vpid,omitempty"`
 	Launch      uint64        `json:"launch"`
 	NodeTimeout time.Duration `json:"node_timeout_ns"`
@@ -235,9 +235,17 @@ func (d Dir) MarkStopped(launch uint64) error {
 
 // StoppedLaunch returns the last launch that was stopped, or 0.
 func (d Dir) StoppedLaunch() uint64 {
-	text, _ := os.ReadFile(d.Path("stopped"))
-	launch, _ := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64)
+	launch, _ := d.readStopped()
 	return launch
+}
+
+func (d Dir) readStopped() (uint64, error) {
+	text, err := os.ReadFile(d.Path("stopped"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, nil
+	}
+	launch, _ := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64) // a power cut may have emptied it
+	return launch, err
 }
 
 func readJSON[T any](path string, into *T) error {

@@ -87,7 +87,7 @@ func (l Launch) Visible() bool {
 // LastSign returns when the launch last showed life, by its file system's clock.
 func (l Launch) LastSign() (last time.Time) {
 	// Opening, unlike stat, makes NFS look past its cache.
-	for _, path := range []string{l.path, l.file("claim"), l.file("beat")} {
+	for _, path := range append(l.files(tenurePrefix), l.path, l.file("claim"), l.file("beat")) {
 		if file, err := os.Open(path); err == nil {
 			if info, err := file.Stat(); err == nil && info.ModTime().After(last) {
 				last = info.ModTime()
@@ -104,6 +104,8 @@ type Beat struct {
 	Time  time.Time `json:"time"`
 	// Voters maps the voters' node names to their members.
 	Voters map[string]proc.MemberID `json:"voters"`
+	// NextVpid is beyond every node that the cluster has had.
+	NextVpid int `json:"next_vpid"`
 	// Whole is set if the checkpoint is current and every node shares the
 	// directory. If not, a later head may have gone on where it could not be seen.
 	Whole bool `json:"whole"`
@@ -124,10 +126,12 @@ func (l Launch) CheckpointFile(term uint64) string {
 	return l.file(fmt.Sprintf("checkpoint-%020d", term))
 }
 
-func (l Launch) checkpoints() (paths []string) {
+func (l Launch) checkpoints() []string { return l.files("checkpoint-") }
+
+func (l Launch) files(prefix string) (paths []string) {
 	entries, _ := os.ReadDir(l.path)
 	for _, entry := range entries { // in order of term
-		if strings.HasPrefix(entry.Name(), "checkpoint-") {
+		if strings.HasPrefix(entry.Name(), prefix) {
 			paths = append(paths, l.file(entry.Name()))
 		}
 	}

@@ -25,16 +25,27 @@ const checkpointEvery = 250 * time.Millisecond
 type scribe struct {
 	options *Options
 	store   *store.Store
+	tenancy *tenancy
 	log     *slog.Logger
 	writing sync.Mutex // held for a term, and so until its last entries are written
 }
 
+// resumable reports whether another launch could take the cluster over from the directory that this node sees.
+func (o *Options) resumable() bool { return o.Shared && !o.Settings.Temporary }
+
+// launch allows for a log that is still in the launch before this daemon's.
+func (s *scribe) launch() clusterdir.Launch {
+	return s.options.Dir.Launch(max(s.store.Header().Launch, s.options.Settings.Launch))
+}
+
 func (s *scribe) serve(office *store.Office) {
-	if s.options.Settings.Temporary || !s.options.Shared {
+	if !s.options.resumable() {
 		return
 	}
+	endTenure := s.tenancy.hold(office, s.launch().Number)
 	s.writing.Lock()
 	defer s.writing.Unlock()
+	defer endTenure() // a successor waits for that, and so finds the last entries
 	checkpoint := &store.Checkpoint{Replica: s.store.Replica}
 	defer checkpoint.Close()
 	var last clusterdir.Beat
@@ -42,14 +53,13 @@ func (s *scribe) serve(office *store.Office) {
 	for leading := true; leading; {
 		leading = notify.Pause(office.Context(), checkpointEvery, nil)
 		header := s.store.Header()
-		// The log may still be in the launch before this daemon's.
-		launch := s.options.Dir.Launch(max(header.Launch, s.options.Settings.Launch))
+		launch := s.launch()
 		if path := launch.CheckpointFile(office.Term); path != checkpoint.Path {
 			checkpoint.Path, last = path, clusterdir.Beat{}
 		}
 		err := checkpoint.Update()
 		beat := s.beat(err == nil)
-		if changed := beat.Whole != last.Whole || !maps.Equal(beat.Voters, last.Voters); changed || !leading || beat.Time.Sub(last.Time) > header.NodeTimeout/4 {
+		if changed := beat.Whole != last.Whole || beat.NextVpid != last.NextVpid || !maps.Equal(beat.Voters, last.Voters); changed || !leading || beat.Time.Sub(last.Time) > header.NodeTimeout/4 {
 			if err = cmp.Or(err, launch.SaveBeat(beat)); err == nil && changed {
 				s.options.Dir.DropCheckpointsBefore(launch, office.Term)
 			}
@@ -69,6 +79,7 @@ func (s *scribe) beat(current bool) clusterdir.Beat {
 			if slices.Contains(state.Voters, node.Member) {
 				beat.Voters[node.Name] = node.Member
 			}
+			beat.NextVpid = int(node.Vpid) + 1
 			beat.Whole = beat.Whole && (node.Shared || !node.State.Present())
 		}
 	})

@@ -107,17 +107,19 @@ func Start(config Config) (*Daemon, error) {
 	}
 	duties := &head.Head{Log: config.Log, Vanished: func() map[proc.MemberID]bool { return d.gossip.Vanished() }}
 	metrics := newMetrics()
+	tenancy := &tenancy{options: &d.config.Options, clock: config.Clock}
 	d.store = store.New(store.Config{
 		Endpoint: d.endpoint, Dir: logDir, Founder: member == config.Settings.Founder,
 		Seed: config.Dir.SeedPath(config.Settings), LogOpened: func() error { return data.NoteLog(config.Settings.Epoch) },
 		Committed: func(took time.Duration) { metrics.commit.Observe(took.Seconds()) },
 		Peers:     book.peers, Dilation: config.Dilation, Log: config.Log,
+		Vouch: tenancy.vouch,
 		Lead: func(office *store.Office) {
 			duties.Lead(office)
 			d.scribe.serve(office)
 		},
 	})
-	d.scribe = &scribe{options: &d.config.Options, store: d.store, log: config.Log}
+	d.scribe = &scribe{options: &d.config.Options, store: d.store, tenancy: tenancy, log: config.Log}
 	duties.Store, book.store, metrics.store = d.store, d.store, d.store
 	d.gossip, err = membership.Start(membership.Config{Endpoint: d.endpoint, Secret: secret, Advertise: addrs[0], Expected: book.expected, Dilation: config.Dilation})
 	if err != nil {

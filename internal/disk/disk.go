@@ -8,7 +8,11 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 )
+
+// Patience is how long one write may take before its disk counts as hung.
+const Patience = 10 * time.Second
 
 // SyncDir makes the names in a directory as durable as their files' contents.
 func SyncDir(path string) error {
