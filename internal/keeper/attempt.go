@@ -19,11 +19,7 @@ import (
 	"github.com/muster-hpc/muster/proc"
 )
 
-const (
-	maxSettle = 250 * time.Millisecond
-	// minTrapping spares the shortest tasks the cost of asking about signals.
-	minTrapping = 10 * time.Millisecond
-)
+const maxSettle = 250 * time.Millisecond
 
 // TaskOutcome is how an attempt at a task went.
 type TaskOutcome struct {
@@ -111,12 +107,9 @@ func (a *attempt) run() (outcome TaskOutcome) {
 		stderr.Add(fmt.Appendf(nil, "muster: %v (on %s)\n", err, h.config.Name))
 	}
 	// At the end of an allocation tasks and keeper get SIGTERM together, and a
-	// task that traps it exits 0. The keeper's own signal must be seen first.
+	// task that traps it exits 0. The keeper's own signal must have time to come.
 	if settle := min(outcome.Effort.Duration()/200, maxSettle); settle >= time.Millisecond {
 		notify.Pause(a.stopping, settle, nil)
-	}
-	if outcome.Effort.Duration() >= minTrapping && h.config.Terminated != nil && h.config.Terminated() {
-		<-a.stopping.Done()
 	}
 	outcome.Effort.Output, err = h.output.Append(&stdout, &stderr)
 	if outcome.StoreError = cmp.Or(fileErr, err); outcome.StoreError != nil && outcome.Effort.Ending != fsm.Interrupted {

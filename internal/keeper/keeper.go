@@ -85,7 +85,7 @@ func New(config Config) *Keeper {
 	Obey.Handle(&k.Mux, k.obey)
 	Launch.Handle(&k.Mux, k.launch)
 	Release.Handle(&k.Mux, k.release)
-	Collect.Handle(&k.Mux, k.journal.collect)
+	Collect.Handle(&k.Mux, k.collect)
 	AwaitOutput.Handle(&k.Mux, k.awaitOutput)
 	WriteInput.Handle(&k.Mux, k.writeInput)
 	EnterFence.Handle(&k.Mux, k.enterFence)

@@ -1,6 +1,8 @@
 package keeper
 
 import (
+	"context"
+	"slices"
 	"time"
 
 	"github.com/muster-hpc/muster/fsm"
@@ -16,12 +18,30 @@ const (
 	overtime = 2 * time.Minute
 )
 
+func tellsOfExit(news fsm.News) bool {
+	return news.Exited != nil && !news.Exited.Stopped || news.Failure != nil || news.Tasks != nil && len(news.Tasks.Ended) > 0
+}
+
+// collect gives the daemon the news, unless that tells of exits which the signal
+// that is ending this keeper may have caused. Their work is then run again.
+func (k *Keeper) collect(ctx context.Context, committed uint64) (Collected, error) {
+	collected, err := k.journal.collect(ctx, committed)
+	if err != nil || k.config.Terminated == nil || !slices.ContainsFunc(collected.News, tellsOfExit) || !k.config.Terminated() {
+		return collected, err
+	}
+	select {
+	case <-k.left:
+		return Collected{First: collected.First, Left: true}, nil
+	case <-ctx.Done():
+		return Collected{}, ctx.Err()
+	}
+}
+
 // withholdLocked reports whether it has kept the news back, as it does with all
 // that follows an exit in overtime. If the keeper leaves, that is never told.
 func (j *journal) withholdLocked(news fsm.News) bool {
 	if len(j.withheld) == 0 {
-		exits := news.Exited != nil && !news.Exited.Stopped || news.Failure != nil || news.Tasks != nil && len(news.Tasks.Ended) > 0
-		if !exits || j.deadline == 0 {
+		if j.deadline == 0 || !tellsOfExit(news) {
 			return false
 		}
 		past := time.Since(time.Unix(0, j.deadline))
