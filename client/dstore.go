@@ -100,8 +100,11 @@ func (c *Client) Delete(ctx context.Context, key string, opts ...Option) (uint64
 
 // Get reads a key. The read is linearizable unless it is [Stale].
 func (c *Client) Get(ctx context.Context, key string, opts ...Option) (Entry, error) {
-	o := collect(opts)
-	item, err := connect.Call(ctx, c.session, api.Get, api.KeyQuery{Scope: o.scope, Key: key, Stale: o.stale})
+	o, method := collect(opts), api.Get
+	if o.stale {
+		method = api.Peek
+	}
+	item, err := connect.Call(ctx, c.session, method, api.KeyQuery{Scope: o.scope, Key: key})
 	return entryOf(item), err
 }
 

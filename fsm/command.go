@@ -64,9 +64,9 @@ type Entry struct {
 // Command is an encoded operation. Daemons pass it on without decoding it.
 type Command struct {
 	// Request is zero for an operation that is harmless to repeat.
-	Request Request `codec:"r"`
-	Kind    uint8   `codec:"k"`
-	Body    []byte  `codec:"b"`
+	Request Request       `codec:"r"`
+	Kind    uint8         `codec:"k"`
+	Body    wire.Borrowed `codec:"b"`
 	// A large body is in Chunks staged commands under the name Upload.
 	Upload uint64 `codec:"u,omitempty"`
 	Chunks int    `codec:"n,omitempty"`

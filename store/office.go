@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/internal/notify"
 	"github.com/muster-hpc/muster/internal/wire"
@@ -27,7 +28,7 @@ type Office struct {
 	ctx      context.Context
 	end      context.CancelFunc
 	ready    chan struct{} // closed once the term's first entry is applied
-	confirms batcher[struct{}, uint64]
+	confirms batch.Batcher[struct{}, uint64]
 }
 
 // Context ends with the term.
@@ -54,7 +55,7 @@ func (s *Store) leaderChanged(c *consensus, leader proc.MemberID) {
 	if leader == s.self {
 		next = &Office{Term: head.Term, store: s, raft: c, ready: make(chan struct{})}
 		next.ctx, next.end = context.WithCancel(c.ctx)
-		next.confirms.run = forAll(func() (uint64, error) { return next.confirm(witness{}) })
+		next.confirms.Run = batch.ForAll(func() (uint64, error) { return next.confirm(witness{}) })
 		go next.hold()
 	}
 	if last := s.office.Swap(next); last != nil {
@@ -127,7 +128,7 @@ func await[F raft.Future](ctx context.Context, start func() F) (F, error) {
 
 // Confirm proves that no later term had begun when it was called, and returns
 // an index that covers every write acknowledged by then.
-func (o *Office) Confirm(ctx context.Context) (uint64, error) { return o.confirms.do(ctx, struct{}{}) }
+func (o *Office) Confirm(ctx context.Context) (uint64, error) { return o.confirms.Do(ctx, struct{}{}) }
 
 // unconfirmed returns the voters other than this one and w, and how many of
 // them must vouch for the term.

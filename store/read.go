@@ -31,7 +31,7 @@ const (
 func (s *Store) Sync(ctx context.Context) error {
 	var index uint64
 	if err := s.persist(ctx, func() (err error) {
-		index, err = s.reads.do(ctx, struct{}{})
+		index, err = s.reads.Do(ctx, struct{}{})
 		return err
 	}); err != nil {
 		return errNoQuorum

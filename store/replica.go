@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster-hpc/muster/fsm"
 	"github.com/muster-hpc/muster/internal/notify"
+	"github.com/muster-hpc/muster/internal/wire"
 )
 
 // feedRetention bounds the recent entries kept for followers, in bytes. One
@@ -20,7 +21,7 @@ type entry struct {
 	_struct struct{} `codec:",toarray"` //nolint:unused // read by the codec
 
 	Index, Prev uint64
-	Data        []byte
+	Data        wire.Borrowed
 }
 
 func (e *entry) size() int { return len(e.Data) + 128 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/notify"
 	"github.com/muster-hpc/muster/proc"
 	"github.com/muster-hpc/muster/transport"
@@ -56,8 +57,8 @@ type Store struct {
 	heads    headTracker
 	raft     atomic.Pointer[consensus] // nil unless this daemon keeps a log
 	office   atomic.Pointer[Office]    // nil unless it is head
-	writes   batcher[[]fsm.Command, []fsm.Result]
-	reads    batcher[struct{}, uint64]
+	writes   batch.Batcher[[]fsm.Command, []fsm.Result]
+	reads    batch.Batcher[struct{}, uint64]
 
 	behind      atomic.Uint64
 	lagging     notify.Signal // a reader finds the feed behind the head
@@ -71,8 +72,8 @@ func New(config Config) *Store {
 	s := &Store{Replica: newReplica(), config: config, self: config.Endpoint.Member(), founding: make(chan founding)}
 	s.ctx, s.fail = context.WithCancelCause(context.Background())
 	s.heads.wanted = make(chan struct{}, 1)
-	s.writes = batcher[[]fsm.Command, []fsm.Result]{run: s.flush, weigh: commandsSize, limit: maxEntrySize}
-	s.reads = batcher[struct{}, uint64]{run: forAll(s.fetchReadIndex)}
+	s.writes = batch.Batcher[[]fsm.Command, []fsm.Result]{Run: s.flush, Weigh: commandsSize, Limit: maxEntrySize}
+	s.reads = batch.Batcher[struct{}, uint64]{Run: batch.ForAll(s.fetchReadIndex)}
 	s.headContact.Store(-int64(staleFeed))
 
 	mux := &config.Endpoint.Mux

@@ -69,7 +69,7 @@ func (s *Store) Commit(ctx context.Context, commands []fsm.Command) ([]fsm.Resul
 			}
 		}
 		if err := s.persist(ctx, func() error {
-			some, err := s.writes.do(ctx, commands[:n])
+			some, err := s.writes.Do(ctx, commands[:n])
 			results = append(results, some...)
 			return err
 		}); err != nil {
@@ -111,5 +111,5 @@ func (s *Store) serveCommit(ctx context.Context, commands []fsm.Command) ([]fsm.
 	if err := checkCommands(commands); err != nil {
 		return nil, err
 	}
-	return s.writes.do(ctx, commands)
+	return s.writes.Do(ctx, commands)
 }

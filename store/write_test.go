@@ -1,14 +1,11 @@
 package store
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 
 	"github.com/hashicorp/raft"
 
@@ -16,35 +13,6 @@ import (
 	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/proc"
 )
-
-func TestBatcher(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var batches [][]int
-		proceed := make(chan struct{})
-		b := batcher[int, int]{limit: 10, weigh: func(n int) int { return n }, run: func(ins []int) ([]int, error) {
-			<-proceed
-			batches = append(batches, ins)
-			return ins, nil
-		}}
-		abandoned, abandon := context.WithCancel(t.Context())
-		for _, n := range []int{1, 2, 3, 4, 5, 20, 6} {
-			go func() {
-				if n == 4 {
-					_, _ = b.do(abandoned, n)
-				} else if got, err := b.do(t.Context(), n); got != n {
-					t.Errorf("request %d got %d, %v", n, got, err)
-				}
-			}()
-			synctest.Wait()
-		}
-		abandon()
-		close(proceed)
-		synctest.Wait()
-		if want := [][]int{{1}, {2, 3, 5}, {20}, {6}}; !reflect.DeepEqual(batches, want) {
-			t.Errorf("got batches %v, want %v", batches, want)
-		}
-	})
-}
 
 func TestWritersOnEveryDaemonShareEntries(t *testing.T) {
 	const writers = 200

@@ -12,24 +12,8 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/socket"
 	"github.com/muster-hpc/muster/internal/wire"
-)
-
-// A frame is its length (4 bytes, not counting itself), its kind (1), the
-// call's number (8) and a body. A request's body starts with the method's
-// name, after one byte of length.
-type frameKind byte
-
-const (
-	requestFrame frameKind = iota
-	replyFrame
-	errorFrame
-	cancelFrame
-	pingFrame
-	pongFrame
-
-	lengthSize = 4
-	headerSize = 9
 )
 
 // maxCalls bounds the calls in progress in each direction. The caller holds
@@ -37,10 +21,8 @@ const (
 // cancellations, pings and the end of the connection.
 const maxCalls = 1 << 14
 
-func newFrame(kind frameKind, call uint64) []byte {
-	frame := append(make([]byte, lengthSize, 128), byte(kind))
-	return binary.BigEndian.AppendUint64(frame, call)
-}
+// leastSocketBuffer is what a socket takes at once if its peer has read all.
+const leastSocketBuffer = 4 << 10
 
 // Conn carries concurrent calls, none of which waits for another.
 type Conn struct {
@@ -48,18 +30,17 @@ type Conn struct {
 	Welcome Welcome
 
 	raw    net.Conn
-	mux    *Mux
+	callee callee
 	out    outbox
 	heard  atomic.Bool   // bytes have arrived since the watchdog last looked
 	calls  chan struct{} // a token for each call made
-	slots  chan struct{} // and for each being answered
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 
 	mu      sync.Mutex
 	last    uint64
+	quiet   bool // the last call has been answered, so the peer has read all before it
 	waiting map[uint64]chan<- []byte
-	serving map[uint64]context.CancelFunc
 }
 
 // NewConn takes over raw and answers calls from mux, which may be nil. Unless
@@ -69,18 +50,18 @@ func NewConn(raw net.Conn, mux *Mux, patience time.Duration) *Conn {
 	if mux == nil {
 		mux = new(Mux)
 	}
+	raw = socket.Quick(raw)
 	c := &Conn{
 		raw:     raw,
-		mux:     mux,
-		out:     outbox{filled: make(chan struct{}, 1)},
+		quiet:   true,
 		calls:   make(chan struct{}, maxCalls),
-		slots:   make(chan struct{}, maxCalls),
 		waiting: map[uint64]chan<- []byte{},
-		serving: map[uint64]context.CancelFunc{},
 	}
 	c.ctx, c.cancel = context.WithCancelCause(context.WithValue(context.Background(), callerKey{}, c))
+	c.out = outbox{to: raw, fail: c.fail, filled: make(chan struct{}, 1), writing: make(chan struct{}, 1)}
+	c.callee = newCallee(c, mux)
 	go func() { c.fail(c.read()) }()
-	go func() { c.fail(c.out.drain(c.ctx, raw)) }()
+	go func() { c.fail(c.out.drain(c.ctx)) }()
 	if patience > 0 {
 		go c.watch(patience)
 	}
@@ -117,12 +98,16 @@ func (c *Conn) call(ctx context.Context, method string, request any) ([]byte, er
 	answer := make(chan []byte, 1)
 	c.mu.Lock()
 	c.last++
-	call := c.last
-	c.waiting[call] = answer
+	call, alone := c.last, c.quiet
+	c.waiting[call], c.quiet = answer, false
 	c.mu.Unlock()
 
 	frame := append(append(newFrame(requestFrame, call), byte(len(method))), method...)
-	err := c.out.send(ctx, c.ctx, wire.Append(frame, request))
+	frame, err := seal(wire.Append(frame, request))
+	if err == nil {
+		// The socket then has room, so the write cannot outlast ctx.
+		err = c.out.send(ctx, c.ctx, frame, alone && len(frame) <= leastSocketBuffer)
+	}
 	if err == nil {
 		select {
 		case frame := <-answer:
@@ -133,7 +118,7 @@ func (c *Conn) call(ctx context.Context, method string, request any) ([]byte, er
 			}
 			err = c.Err()
 		case <-ctx.Done():
-			c.out.push(newFrame(cancelFrame, call))
+			c.out.push(signalFrame(cancelFrame, call))
 			err = ctx.Err()
 		}
 	}
@@ -161,15 +146,20 @@ func take[V any](mu *sync.Mutex, calls map[uint64]V, call uint64) (V, bool) {
 }
 
 // listening notes each arrival, so that a long frame counts as a sign of life.
+// Before it waits for one, it sends the answers that the reader has gathered.
 type listening struct{ *Conn }
 
 func (l listening) Read(p []byte) (int, error) {
+	if err := l.callee.flush(); err != nil {
+		return 0, err
+	}
 	n, err := l.raw.Read(p)
 	l.heard.Store(true)
 	return n, err
 }
 
 func (c *Conn) read() error {
+	defer c.callee.dismiss()
 	in := bufio.NewReaderSize(listening{c}, 16<<10)
 	for {
 		frame, err := wire.ReadFrame(in)
@@ -182,17 +172,13 @@ func (c *Conn) read() error {
 		call := binary.BigEndian.Uint64(frame[1:])
 		switch kind := frameKind(frame[0]); kind {
 		case requestFrame:
-			err = c.dispatch(call, frame[headerSize:])
+			err = c.callee.dispatch(call, frame[headerSize:])
 		case replyFrame, errorFrame:
-			if answer, ok := take(&c.mu, c.waiting, call); ok {
-				answer <- frame
-			}
+			c.deliver(call, frame)
 		case cancelFrame:
-			if cancel, ok := take(&c.mu, c.serving, call); ok {
-				cancel()
-			}
+			c.callee.cancel(call)
 		case pingFrame:
-			c.out.push(newFrame(pongFrame, 0))
+			c.out.push(signalFrame(pongFrame, 0))
 		case pongFrame:
 		default:
 			err = fmt.Errorf("unknown frame kind %d", kind)
@@ -203,43 +189,15 @@ func (c *Conn) read() error {
 	}
 }
 
-func (c *Conn) dispatch(call uint64, body []byte) error {
-	if len(body) == 0 || len(body) <= int(body[0]) {
-		return errors.New("request without a method")
-	}
-	end := 1 + int(body[0])
-	select {
-	case c.slots <- struct{}{}:
-	case <-c.ctx.Done():
-		return c.ctx.Err()
-	}
-	ctx, cancel := context.WithCancel(c.ctx)
+func (c *Conn) deliver(call uint64, frame []byte) {
 	c.mu.Lock()
-	c.serving[call] = cancel
+	answer := c.waiting[call]
+	delete(c.waiting, call)
+	c.quiet = c.quiet || call == c.last
 	c.mu.Unlock()
-	go func() {
-		// An error that the closing connection caused would pass for a refusal,
-		// though the handler may have acted.
-		if err := c.answer(ctx, call, body[1:end], body[end:]); err != nil && ctx.Err() == nil {
-			c.out.push(wire.Append(newFrame(errorFrame, call), fault.From(err)))
-		}
-		take(&c.mu, c.serving, call)
-		cancel()
-		<-c.slots
-	}()
-	return nil
-}
-
-func (c *Conn) answer(ctx context.Context, call uint64, method, request []byte) error {
-	serve := c.mux.handlers[string(method)]
-	if serve == nil {
-		return fault.Invalid.Errorf("the daemon has no method %q; is it an older version?", method)
+	if answer != nil {
+		answer <- frame
 	}
-	frame, err := serve(ctx, request, newFrame(replyFrame, call))
-	if err != nil {
-		return err
-	}
-	return c.out.send(ctx, c.ctx, frame)
 }
 
 // watch counts silent ticks rather than time, so that a pause of this process
@@ -262,7 +220,7 @@ func (c *Conn) watch(patience time.Duration) {
 			continue
 		}
 		silent++
-		c.out.push(newFrame(pingFrame, 0))
+		c.out.push(signalFrame(pingFrame, 0))
 	}
 	c.fail(fmt.Errorf("no answer for %v", patience))
 }

@@ -69,7 +69,7 @@ func TestCancellationReachesTheHandler(t *testing.T) {
 				})
 				for i := 1; full && i < maxCalls; i++ { // as if that many calls were waiting
 					caller.calls <- struct{}{}
-					callee.slots <- struct{}{}
+					callee.callee.slots <- struct{}{}
 				}
 				ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 				defer cancel()

@@ -19,16 +19,29 @@ type None struct{}
 // Mux holds the methods that one end answers. The zero Mux has none.
 type Mux struct{ handlers map[string]handler }
 
-// A handler appends its encoded reply to frame.
-type handler func(ctx context.Context, request, frame []byte) ([]byte, error)
+type handler struct {
+	// serve appends its encoded reply to frame.
+	serve   func(ctx context.Context, request, frame []byte) ([]byte, error)
+	instant bool
+}
 
-// Handle answers the method with serve, which runs in a goroutine per call.
-// Its context ends when the caller gives up or the connection closes.
+// Handle answers the method with serve, which runs beside all other calls. Its
+// context ends when the caller gives up or the connection closes.
 func (m Method[Request, Reply]) Handle(mux *Mux, serve func(context.Context, Request) (Reply, error)) {
+	m.register(mux, false, serve)
+}
+
+// HandleInstantly is Handle for an answer that waits for nothing. The
+// connection's reader works it out, which saves waking another thread.
+func (m Method[Request, Reply]) HandleInstantly(mux *Mux, serve func(Request) (Reply, error)) {
+	m.register(mux, true, func(_ context.Context, request Request) (Reply, error) { return serve(request) })
+}
+
+func (m Method[Request, Reply]) register(mux *Mux, instant bool, serve func(context.Context, Request) (Reply, error)) {
 	if mux.handlers == nil {
 		mux.handlers = map[string]handler{}
 	}
-	mux.handlers[string(m)] = func(ctx context.Context, body, frame []byte) ([]byte, error) {
+	mux.handlers[string(m)] = handler{instant: instant, serve: func(ctx context.Context, body, frame []byte) ([]byte, error) {
 		var request Request
 		if err := wire.Unmarshal(body, &request); err != nil {
 			return nil, fault.Invalid.Errorf("malformed %s request: %v", m, err)
@@ -38,7 +51,16 @@ func (m Method[Request, Reply]) Handle(mux *Mux, serve func(context.Context, Req
 			return nil, err
 		}
 		return wire.Append(frame, &reply), nil
+	}}
+}
+
+func (mux *Mux) handler(method []byte) handler {
+	if found, ok := mux.handlers[string(method)]; ok {
+		return found
 	}
+	return handler{instant: true, serve: func(context.Context, []byte, []byte) ([]byte, error) {
+		return nil, fault.Invalid.Errorf("the daemon has no method %q; is it an older version?", method)
+	}}
 }
 
 // Call calls the method. If the connection fails the error is

@@ -9,6 +9,8 @@ import (
 	"net"
 	"strings"
 	"syscall"
+
+	"github.com/muster-hpc/muster/internal/socket"
 )
 
 // Network is where an Endpoint listens and dials. Tests supply their own.
@@ -30,7 +32,7 @@ func (TCP) Listen(addr string) (net.Listener, net.PacketConn, error) {
 		}
 		packets, err := net.ListenPacket("udp", streams.Addr().String())
 		if err == nil {
-			return streams, packets, nil
+			return quickListener{streams}, packets, nil
 		}
 		_ = streams.Close()
 		// A port that the kernel picked for TCP may be taken for UDP.
@@ -43,5 +45,13 @@ func (TCP) Listen(addr string) (net.Listener, net.PacketConn, error) {
 // Dial implements Network.
 func (TCP) Dial(ctx context.Context, addr string) (net.Conn, error) {
 	var dialer net.Dialer
-	return dialer.DialContext(ctx, "tcp", addr)
+	conn, err := dialer.DialContext(ctx, "tcp", addr)
+	return socket.Quick(conn), err
+}
+
+type quickListener struct{ net.Listener }
+
+func (l quickListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	return socket.Quick(conn), err
 }

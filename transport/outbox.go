@@ -2,14 +2,11 @@ package transport
 
 import (
 	"context"
-	"encoding/binary"
 	"io"
-	"net"
+	"runtime"
 	"sync"
 
-	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/internal/notify"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 const (
@@ -17,25 +14,30 @@ const (
 	coalesceSize = 32 << 10 // smaller frames share a write; larger ones are not copied
 )
 
-// outbox queues frames for one writer, which sends all that has gathered in
-// as few writes as it can.
+// outbox queues sealed frames for one writer, which sends all that has
+// gathered in as few writes as it can.
 type outbox struct {
+	to      io.Writer
+	fail    func(error) // closes the connection
 	filled  chan struct{}
 	drained notify.Signal
+	writing chan struct{} // held by whoever writes
 
 	mu     sync.Mutex
-	frames net.Buffers
+	frames [][]byte
 	size   int
 }
 
-// send queues frame once there is room. It gives up when ctx or conn ends.
-func (o *outbox) send(ctx, conn context.Context, frame []byte) error {
-	if size := len(frame) - lengthSize; size > wire.MaxFrame {
-		return fault.Invalid.Errorf("a message of %d bytes is over the limit of %d", size, wire.MaxFrame)
+// send queues frames once there is room. It gives up when ctx or conn ends. If
+// they are alone, and the sender can wait for the peer to read, it saves waking
+// the writer by doing its work.
+func (o *outbox) send(ctx, conn context.Context, frames []byte, alone bool) error {
+	if alone && o.writeAtOnce(frames) {
+		return nil
 	}
-	for o.full() {
+	for o.queued() >= outboxLimit {
 		drained := o.drained.Next()
-		if !o.full() {
+		if o.queued() < outboxLimit {
 			break
 		}
 		select {
@@ -46,19 +48,34 @@ func (o *outbox) send(ctx, conn context.Context, frame []byte) error {
 			return context.Cause(conn)
 		}
 	}
-	o.push(frame)
+	o.push(frames)
 	return nil
 }
 
-func (o *outbox) full() bool {
+func (o *outbox) writeAtOnce(frames []byte) bool {
+	select {
+	case o.writing <- struct{}{}:
+		defer func() { <-o.writing }()
+	default:
+		return false
+	}
+	if o.queued() > 0 {
+		return false
+	}
+	if _, err := o.to.Write(frames); err != nil {
+		o.fail(err)
+	}
+	return true
+}
+
+func (o *outbox) queued() int {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.size >= outboxLimit
+	return o.size
 }
 
 // push queues a frame whether or not there is room.
 func (o *outbox) push(frame []byte) {
-	binary.BigEndian.PutUint32(frame, uint32(len(frame)-lengthSize))
 	o.mu.Lock()
 	if last := len(o.frames) - 1; last >= 0 && len(o.frames[last])+len(frame) <= coalesceSize {
 		o.frames[last] = append(o.frames[last], frame...)
@@ -73,20 +90,32 @@ func (o *outbox) push(frame []byte) {
 	}
 }
 
-func (o *outbox) drain(ctx context.Context, w io.Writer) error {
+func (o *outbox) drain(ctx context.Context) error {
 	for {
 		select {
 		case <-o.filled:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		o.mu.Lock()
-		frames := o.frames
-		o.frames, o.size = nil, 0
-		o.mu.Unlock()
-		o.drained.Raise()
-		if _, err := frames.WriteTo(w); err != nil {
+		runtime.Gosched() // for those that are about to add to it
+		if err := o.writeQueued(); err != nil {
 			return err
 		}
 	}
+}
+
+func (o *outbox) writeQueued() error {
+	o.writing <- struct{}{}
+	defer func() { <-o.writing }()
+	o.mu.Lock()
+	queue := o.frames
+	o.frames, o.size = nil, 0
+	o.mu.Unlock()
+	o.drained.Raise()
+	for _, frames := range queue {
+		if _, err := o.to.Write(frames); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"github.com/muster-hpc/muster/fsm"
 	"github.com/muster-hpc/muster/internal/clusterdir"
 	"github.com/muster-hpc/muster/internal/keeper"
+	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/proc"
 	"github.com/muster-hpc/muster/transport"
 )
@@ -21,6 +22,7 @@ const (
 	Processes transport.Method[ProcessQuery, Page[Process]] = "procs"
 
 	Get   transport.Method[KeyQuery, fsm.Item]       = "get"
+	Peek  transport.Method[KeyQuery, fsm.Item]       = "peek" // Get from the daemon's own copy
 	List  transport.Method[KeyQuery, Page[fsm.Item]] = "list"
 	Watch transport.Method[WatchQuery, Changes]      = "watch"
 
@@ -170,7 +172,7 @@ type OutputQuery struct {
 
 // OutputPiece is some bytes of a spool file.
 type OutputPiece struct {
-	Data []byte
+	Data wire.Borrowed
 	// End is set when no more will come, or without Wait when there is no more yet.
 	End bool
 }

@@ -5,46 +5,36 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
-	"sync"
+	"sync/atomic"
 
 	"github.com/muster-hpc/muster/fsm"
 	"github.com/muster-hpc/muster/internal/api"
+	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/fault"
 )
 
-const chunksPerCall = 8
+const (
+	chunksPerCall = 8
+	batchSize     = chunksPerCall * fsm.ChunkSize
+)
 
 // ledger numbers a session's writes, so that each takes effect once.
 type ledger struct {
-	mu       sync.Mutex
-	request  fsm.Request     // for the next write
-	finished map[uint64]bool // serials above the floor that will not be sent again
+	commits batch.Batcher[fsm.Command, outcome]
+	client  uint64
+	serial  uint64        // of the next command; for the batch that is running only
+	seen    atomic.Uint64 // an index that the log has reached
 }
 
-func (l *ledger) init() {
-	l.request.Client, l.finished = rand.Uint64()|1, map[uint64]bool{}
+func (l *ledger) init(send func([]fsm.Command) ([]outcome, error)) {
+	l.client = rand.Uint64() | 1
+	l.commits.Run, l.commits.Limit = send, batchSize
+	l.commits.Weigh = func(command fsm.Command) int { return command.Size() }
 }
 
 func (l *ledger) see(index uint64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.request.Seen = max(l.request.Seen, index)
-}
-
-func (l *ledger) begin() fsm.Request {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	request := l.request
-	l.request.Serial++
-	return request
-}
-
-func (l *ledger) finish(request fsm.Request, index uint64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.request.Seen = max(l.request.Seen, index)
-	for l.finished[request.Serial] = true; l.finished[l.request.Floor]; l.request.Floor++ {
-		delete(l.finished, l.request.Floor)
+	for seen := l.seen.Load(); seen < index && !l.seen.CompareAndSwap(seen, index); {
+		seen = l.seen.Load()
 	}
 }
 
@@ -57,22 +47,41 @@ func (s *Session) Commit(ctx context.Context, op fsm.Op) (fsm.Result, error) {
 		}
 	}
 	for {
-		command.Request = s.writes.begin()
-		committed, uncertain, err := call(ctx, s, api.Commit, []fsm.Command{command})
-		s.writes.finish(command.Request, committed.Index)
-		if err != nil && uncertain && ctx.Err() == nil && !errors.Is(err, fault.Unknown) {
-			err = fault.Unknown.Errorf("%v; the request may or may not have taken effect", err)
-		}
+		sent, err := s.commits.Do(ctx, command)
 		if err != nil {
 			return fsm.Result{}, err
 		}
 		// A session that was idle for long is refused on its old Seen. If the
 		// command was sent only once, that proves that it has not been applied.
-		result := committed.Results[0]
-		if err = result.Err(); !errors.Is(err, fault.Forgotten) {
-			return result, err
-		} else if uncertain {
-			return result, fault.Unknown.Errorf("%v", err)
+		if err = sent.result.Err(); !errors.Is(err, fault.Forgotten) {
+			return sent.result, err
+		} else if sent.uncertain {
+			return sent.result, fault.Unknown.Errorf("%v", err)
 		}
 	}
+}
+
+type outcome struct {
+	result    fsm.Result
+	uncertain bool // an earlier attempt may have got through
+}
+
+// sendCommands commits in one call the writes that gathered during the last.
+// They would have waited as long for the head's next entry.
+func (s *Session) sendCommands(commands []fsm.Command) ([]outcome, error) {
+	request := fsm.Request{Client: s.client, Floor: s.serial, Seen: s.seen.Load()}
+	for i := range commands {
+		request.Serial = s.serial
+		commands[i].Request, s.serial = request, s.serial+1
+	}
+	committed, uncertain, err := call(context.Background(), s, api.Commit, commands)
+	if err != nil && uncertain && !errors.Is(err, fault.Unknown) {
+		err = fault.Unknown.Errorf("%v; the request may or may not have taken effect", err)
+	}
+	s.see(committed.Index)
+	outcomes := make([]outcome, len(committed.Results))
+	for i, result := range committed.Results {
+		outcomes[i] = outcome{result, uncertain}
+	}
+	return outcomes, err
 }

@@ -40,7 +40,7 @@ type Session struct {
 	via    string
 	dialer *transport.Dialer
 	use    *os.File // keeps a transient cluster up
-	writes ledger
+	ledger
 
 	conn    atomic.Pointer[transport.Conn]
 	dialing chan struct{} // held by the one caller that connects for all
@@ -63,7 +63,7 @@ func Open(ctx context.Context, dir clusterdir.Dir, via string) (*Session, error)
 	s := &Session{Dir: dir, via: via, dialer: transport.NewDialer(transport.TCP{}, secret, 0), dialing: make(chan struct{}, 1)}
 	s.next = os.Getenv("MUSTER_NODE")
 	s.closed, s.close = context.WithCancel(context.Background())
-	s.writes.init()
+	s.init(s.sendCommands)
 	if settings, err := dir.Settings(); err != nil {
 		return nil, err
 	} else if settings.Transient {
@@ -150,7 +150,7 @@ func (s *Session) dial(ctx context.Context) (hopeful bool, err error) {
 			}
 		}
 		s.mu.Unlock()
-		s.writes.see(link.Welcome.Index)
+		s.see(link.Welcome.Index)
 		s.conn.Store(link.Calls(patience))
 		return true, nil
 	case s.via != "":

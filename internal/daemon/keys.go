@@ -15,6 +15,7 @@ type keys struct{ reader }
 func (k keys) register(mux *transport.Mux) {
 	api.Commit.Handle(mux, k.commit)
 	api.Get.Handle(mux, k.get)
+	api.Peek.HandleInstantly(mux, k.peek)
 	api.List.Handle(mux, k.list)
 	api.Watch.Handle(mux, k.watch)
 }
@@ -34,9 +35,13 @@ func (k keys) syncUnless(ctx context.Context, stale bool) error {
 }
 
 func (k keys) get(ctx context.Context, q api.KeyQuery) (fsm.Item, error) {
-	if err := k.syncUnless(ctx, q.Stale); err != nil {
+	if err := k.sync(ctx); err != nil {
 		return fsm.Item{}, err
 	}
+	return k.peek(q)
+}
+
+func (k keys) peek(q api.KeyQuery) (fsm.Item, error) {
 	return view(k.reader, func(state *fsm.State) (fsm.Item, error) { return state.Get(q.Scope, q.Key) })
 }
 

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/hashicorp/go-msgpack/v2/codec"
@@ -47,7 +48,20 @@ func Append(dst []byte, v any) []byte {
 // Marshal returns the encoding of v.
 func Marshal(v any) []byte { return Append(nil, v) }
 
-// Unmarshal decodes data into v, which keeps no reference to data.
+// Borrowed is bytes that Unmarshal leaves where they are, instead of copying.
+// They keep all that they came with in memory, and change if that does.
+type Borrowed []byte
+
+// MarshalBinary implements encoding.BinaryMarshaler.
+func (b *Borrowed) MarshalBinary() ([]byte, error) { return *b, nil }
+
+// UnmarshalBinary keeps data, which the codec takes straight from its input.
+func (b *Borrowed) UnmarshalBinary(data []byte) error {
+	*b = slices.Clip(data)
+	return nil
+}
+
+// Unmarshal decodes data into v, in which only what is Borrowed refers to data.
 func Unmarshal(data []byte, v any) error {
 	if len(data) == 0 { // a pooled decoder given nil would read its last input again
 		return io.ErrUnexpectedEOF

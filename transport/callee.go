@@ -1,0 +1,127 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/wire"
+)
+
+// maxIdleWorkers bounds the goroutines that stay for a connection's next calls.
+// A new one would spend longer growing its stack than answering.
+const maxIdleWorkers = 128
+
+// callee is the half of a connection that answers calls.
+type callee struct {
+	conn     *Conn
+	mux      *Mux
+	slots    chan struct{} // a token for each call being answered
+	work     chan func()
+	idle     atomic.Int32
+	latest   atomic.Uint64 // the last call to arrive
+	gathered []byte        // instant answers that are not sent yet; for the reader only
+
+	mu      sync.Mutex
+	serving map[uint64]context.CancelFunc
+}
+
+func newCallee(conn *Conn, mux *Mux) callee {
+	return callee{conn: conn, mux: mux, slots: make(chan struct{}, maxCalls), work: make(chan func()), serving: map[uint64]context.CancelFunc{}}
+}
+
+func (c *callee) dispatch(call uint64, body []byte) error {
+	if len(body) == 0 || len(body) <= int(body[0]) {
+		return errors.New("request without a method")
+	}
+	end := 1 + int(body[0])
+	handler, request := c.mux.handler(body[1:end]), body[end:]
+	c.latest.Store(call)
+	if handler.instant {
+		return c.gather(answer(c.conn.ctx, handler, call, request))
+	}
+	select {
+	case c.slots <- struct{}{}:
+	case <-c.conn.ctx.Done():
+		return c.conn.ctx.Err()
+	}
+	ctx, cancel := context.WithCancel(c.conn.ctx)
+	c.mu.Lock()
+	c.serving[call] = cancel
+	c.mu.Unlock()
+	c.start(func() {
+		if frame := answer(ctx, handler, call, request); frame != nil {
+			_ = c.conn.out.send(ctx, c.conn.ctx, frame, call == c.latest.Load()) // fails only if nobody waits for it
+		}
+		c.cancel(call)
+		<-c.slots
+	})
+	return nil
+}
+
+// answer returns a call's sealed reply or error, or nil if it failed once ctx had ended.
+func answer(ctx context.Context, handler handler, call uint64, request []byte) []byte {
+	frame, err := handler.serve(ctx, request, newFrame(replyFrame, call))
+	if err == nil {
+		frame, err = seal(frame)
+	}
+	// An error that the closing connection caused would pass for a refusal,
+	// though the handler may have acted.
+	if err != nil && ctx.Err() == nil {
+		frame, _ = seal(wire.Append(newFrame(errorFrame, call), fault.From(err)))
+	}
+	return frame
+}
+
+func (c *callee) cancel(call uint64) {
+	if cancel, ok := take(&c.mu, c.serving, call); ok {
+		cancel()
+	}
+}
+
+// start gives work to an idle worker, or else to a new one.
+func (c *callee) start(work func()) {
+	select {
+	case c.work <- work:
+	default:
+		go func() {
+			for ; work != nil; work = c.awaitWork() {
+				work()
+			}
+		}()
+	}
+}
+
+func (c *callee) awaitWork() (work func()) {
+	defer c.idle.Add(-1)
+	if c.idle.Add(1) <= maxIdleWorkers {
+		work = <-c.work
+	}
+	return work
+}
+
+// dismiss ends the idle workers, once the reader has ended.
+func (c *callee) dismiss() { close(c.work) }
+
+func (c *callee) gather(frame []byte) error {
+	if c.gathered == nil {
+		c.gathered = frame
+	} else {
+		c.gathered = append(c.gathered, frame...)
+	}
+	if len(c.gathered) < coalesceSize {
+		return nil
+	}
+	return c.flush()
+}
+
+// flush holds the reader up while the peer does not read, which bounds the answers in memory.
+func (c *callee) flush() error {
+	frames := c.gathered
+	if c.gathered = nil; frames == nil {
+		return nil
+	}
+	return c.conn.out.send(c.conn.ctx, c.conn.ctx, frames, true)
+}
