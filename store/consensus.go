@@ -22,6 +22,7 @@ type consensus struct {
 	*raft.Raft
 	machine *machine
 	disk    *logStore
+	log     *overlappedLog // the entries on disk, as Raft gets at them
 	net     *raftNet
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -51,7 +52,8 @@ func (s *Store) startRaft(founder bool, seed string) error {
 		return fmt.Errorf("open the log in %s: %w", s.config.Dir, err)
 	}
 	c.ctx, c.stop = context.WithCancel(s.ctx)
-	c.net = newRaftNet(c.ctx, s.config.Endpoint, config.Logger, s.replicatesTo)
+	c.log = &overlappedLog{LogStore: c.disk, needsOthers: s.leadsOthers}
+	c.net = newRaftNet(c.ctx, s.config.Endpoint, config.Logger, s.replicatesTo, c.log)
 	if err = s.config.LogOpened(); err == nil {
 		err = c.start(config, founder, seed)
 	}
@@ -75,7 +77,7 @@ func (s *Store) startRaft(founder bool, seed string) error {
 }
 
 func (c *consensus) start(config *raft.Config, founder bool, seed string) error {
-	logs, err := raft.NewLogCache(64, c.disk)
+	logs, err := raft.NewLogCache(64, c.log)
 	if err == nil && founder {
 		err = c.found(config, seed)
 	}
@@ -106,7 +108,9 @@ func (s *Store) stopRaft() error {
 	}
 	c.stop()
 	// Raft waits for its goroutines, which wait for the network.
-	return errors.Join(c.net.Close(), c.Shutdown().Error(), c.disk.Close())
+	err := errors.Join(c.net.Close(), c.Shutdown().Error())
+	_ = c.log.settle() // the disk has reported any failure
+	return errors.Join(err, c.disk.Close())
 }
 
 // keepRaft runs Raft while the state says that this daemon keeps a log. The
@@ -153,6 +157,15 @@ func (c *consensus) members() (voters, standbys []proc.MemberID) {
 		}
 	}
 	return voters, standbys
+}
+
+func (s *Store) leadsOthers() bool {
+	o := s.office.Load()
+	if o == nil {
+		return false
+	}
+	voters, _ := o.Members()
+	return len(voters) > 1
 }
 
 // replicatesTo reports whether this daemon still leads that term, with member in its configuration.

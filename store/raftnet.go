@@ -24,12 +24,13 @@ type raftNet struct {
 	ctx    context.Context
 	opened chan struct{}
 	wanted func(member proc.MemberID, term uint64) bool
+	log *overlappedLog
 }
 
 var _ raft.WithPreVote = (*raftNet)(nil)
 
-func newRaftNet(ctx context.Context, endpoint *transport.Endpoint, logger hclog.Logger, wanted func(proc.MemberID, uint64) bool) *raftNet {
-	n := &raftNet{ctx: ctx, opened: make(chan struct{}), wanted: wanted}
+func newRaftNet(ctx context.Context, endpoint *transport.Endpoint, logger hclog.Logger, wanted func(proc.MemberID, uint64) bool, log *overlappedLog) *raftNet {
+	n := &raftNet{ctx: ctx, opened: make(chan struct{}), wanted: wanted, log: log}
 	n.NetworkTransport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream:                  &streamLayer{endpoint.Inbox(transport.Raft), endpoint, n},
 		Logger:                  logger,
@@ -53,6 +54,9 @@ func (*raftNet) SetHeartbeatHandler(func(raft.RPC)) {}
 func (n *raftNet) AppendEntries(id raft.ServerID, to raft.ServerAddress, request *raft.AppendEntriesRequest, reply *raft.AppendEntriesResponse) error {
 	for backoff := (notify.Backoff{Max: retryMax}); ; {
 		err := n.NetworkTransport.AppendEntries(id, to, request, reply)
+		if last := len(request.Entries) - 1; err == nil && last >= 0 {
+			return n.log.synced(n.ctx, request.Entries[last].Index)
+		}
 		if err == nil || !n.wanted(proc.MemberID(id), request.Term) || !backoff.Pause(n.ctx, nil) {
 			return err
 		}
