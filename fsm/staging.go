@@ -4,15 +4,13 @@ import (
 	"bytes"
 
 	"github.com/tidwall/btree"
-
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 // stage holds one chunk of a large operation until its command arrives.
 type stage struct {
-	Upload uint64        `codec:"u"`
-	Place  int           `codec:"p"`
-	Data   wire.Borrowed `codec:"d"`
+	Upload uint64 `codec:"u"`
+	Place  int    `codec:"p"`
+	Data   []byte `codec:"d"`
 }
 
 func (op *stage) apply(s *State) Result {

@@ -49,7 +49,8 @@ func Append(dst []byte, v any) []byte {
 func Marshal(v any) []byte { return Append(nil, v) }
 
 // Borrowed is bytes that Unmarshal leaves where they are, instead of copying.
-// They keep all that they came with in memory, and change if that does.
+// They keep all that they came with in memory, and change if that does, so they
+// are for messages and not for anything that the state keeps.
 type Borrowed []byte
 
 // MarshalBinary implements encoding.BinaryMarshaler.
