@@ -94,37 +94,3 @@ func BenchmarkMap100000(b *testing.B) {
 		return c.command(dryRun...).withEnv("SLURM_JOB_ID=1", "SLURM_JOB_NODELIST=n[1-100000]", "SLURM_TASKS_PER_NODE=64(x100000)")
 	}))
 }
-
-func BenchmarkWireUp64(b *testing.B) {
-	needC(b, "wireup")
-	againstHydra(b, "16", []string{"-n", "64", "wireup"}, "ok size=64 rounds=1")
-}
-
-func BenchmarkTrue4(b *testing.B) { againstHydra(b, "1", []string{"-n", "4", "true"}) }
-
-// againstHydra runs a job over four nodes of a running cluster, and under Hydra
-// with the same layout. They take turns, so that both see the same machine.
-func againstHydra(b *testing.B, slots string, job []string, output ...string) {
-	needTool(b, "mpiexec.hydra", "MPICH")
-	c := up(b, 4, "--slots", slots)
-	hosts := strings.ReplaceAll("127.0.0.1:N,127.0.0.2:N,127.0.0.3:N,127.0.0.4:N", "N", slots)
-	sideBySide(b, c, "hydra", []string{"mpiexec.hydra", "-launcher", "fork", "-localhost", "127.0.0.1", "-hosts", hosts}, job, output...)
-}
-
-func sideBySide(b *testing.B, c *cluster, name string, launcher, job []string, output ...string) {
-	muster, rival := slices.Concat([]string{executable("muster"), "run"}, job), slices.Concat(launcher, job)
-	measure := func(argv []string) time.Duration {
-		cmd := c.program(argv[0], argv[1:]...)
-		cmd.startFed() // an idle stdin, as at a terminal
-		return cmd.wait().expect(0).expectLines(output...).cmd.took
-	}
-	measure(muster)
-	measure(rival)
-	var ours, theirs trials
-	for b.Loop() {
-		ours, theirs = append(ours, measure(muster)), append(theirs, measure(rival))
-	}
-	ours.report(b)
-	b.ReportMetric(theirs.medianMS(), name+"-median-ms")
-	b.ReportMetric(ours.medianMS()/theirs.medianMS(), "muster/"+name)
-}

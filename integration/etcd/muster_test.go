@@ -17,10 +17,12 @@ type musterStore struct {
 	down sync.Once
 }
 
-func startMuster(b *testing.B) store {
+func startMuster(b *testing.B) store { return startMusterNodes(b, "3") }
+
+func startMusterNodes(b *testing.B, nodes string) store {
 	s := &musterStore{b: b, dir: filepath.Join(b.TempDir(), "cluster")}
 	b.Cleanup(s.stop)
-	s.command("up", "--local", "3")
+	s.command("up", "--local", nodes)
 	return s
 }
 
@@ -43,12 +45,10 @@ func (s *musterStore) members() (members []member) {
 	defer c.Close()
 	nodes, err := c.Nodes(s.b.Context())
 	check(s.b, err)
+	roles := []string{"head", "voter", "replica"}
+	slices.SortFunc(nodes, func(a, b client.Node) int { return slices.Index(roles, a.Role) - slices.Index(roles, b.Role) })
 	for _, node := range nodes {
-		at := len(members)
-		if node.Role == "head" {
-			at = 0
-		}
-		members = slices.Insert(members, at, member{[]int{node.PID, node.KeeperPID}, func() connection { return s.dial(node.Name) }})
+		members = append(members, member{[]int{node.PID, node.KeeperPID}, func() connection { return s.dial(node.Name) }})
 	}
 	return members
 }
