@@ -30,7 +30,7 @@ func BenchmarkTrue4(b *testing.B) {
 		c := up(b, 4, "--slots", "1")
 		dvm := c.program(prte, "--allow-run-as-root", "--host", "localhost:4", "--report-uri", "dvm").start().awaitOutput("DVM ready", 1)
 		defer dvm.terminate()
-		sideBySide(b, c, "prun", []string{prun, "--allow-run-as-root", "--dvm-uri", "file:dvm", "--bind-to", "none"}, job)
+		sideBySide(b, c, "prun", []string{prun, "--allow-run-as-root", "--dvm-uri", "file:dvm", "--bind-to", "none", "--stdin", "none"}, job)
 	})
 }
 
