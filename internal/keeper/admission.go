@@ -98,8 +98,24 @@ func (p *part) dismiss() {
 	p.servers.release(p.server, spoiled)
 }
 
-// connect notes that the rank has begun to use PMIx.
-func (r *rank) connect() {
+// connect notes that the rank has begun to use PMIx. For the part's first, it
+// waits until all have been started, and describes them.
+func (r *rank) connect() (peers []pmix.Peer) {
 	r.usesPMIx.Store(true)
 	r.Init()
+	p := r.part
+	if p.connected.Swap(true) {
+		return nil
+	}
+	<-p.allStarted
+	if len(p.ranks) < len(p.local) { // the job is failing
+		return nil
+	}
+	for local, peer := range p.ranks {
+		peers = append(peers, pmix.Peer{
+			Rank: peer.number, App: p.launch.Spec.AppOf(peer.number), PID: peer.process.PID(),
+			Seat: peer.seat, NUMARank: p.seats.NUMARank(local), PackageRank: p.seats.PackageRank(local),
+		})
+	}
+	return peers
 }

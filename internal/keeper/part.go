@@ -8,6 +8,7 @@ import (
 	"os"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -45,6 +46,8 @@ type part struct {
 	admitted     chan struct{}
 	server       *server
 	sharedMemory string
+	connected    atomic.Bool   // a rank has, to the server
+	allStarted   chan struct{} // closed as started is set
 
 	mu        sync.Mutex
 	grace     time.Duration
@@ -56,7 +59,7 @@ type part struct {
 }
 
 func newPart(config *Config, id fsm.RunID, journal *journal, lease *lease, servers *servers) *part {
-	p := &part{config: config, id: id, journal: journal, lease: lease, input: newInput(), servers: servers, admitted: make(chan struct{})}
+	p := &part{config: config, id: id, journal: journal, lease: lease, input: newInput(), servers: servers, admitted: make(chan struct{}), allStarted: make(chan struct{})}
 	p.stopping, p.tellStop = context.WithCancel(context.Background())
 	p.exchange = &exchange{announce: func(cards []fsm.Card) { p.report(fsm.News{Fenced: &fsm.Fenced{Cards: cards}}) }}
 	p.output = newOutput(config.Spool.RunFile(id), func(err error) {
@@ -243,6 +246,7 @@ func (p *part) noteStarted() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.started = true
+	close(p.allStarted)
 	p.deliverSignals()
 	var pids []int32
 	for _, r := range p.ranks {

@@ -22,10 +22,7 @@ func (s *server) mux() *transport.Mux {
 	mux := new(transport.Mux)
 	itself := func(id fsm.RankID) fsm.RankID { return id }
 	asker := func(q pmix.NameQuery) fsm.RankID { return q.By }
-	forRank(s, mux, pmix.Connected, itself, func(r *rank, _ fsm.RankID) (transport.None, error) {
-		r.connect()
-		return transport.None{}, nil
-	})
+	forRank(s, mux, pmix.Connected, itself, func(r *rank, _ fsm.RankID) ([]pmix.Peer, error) { return r.connect(), nil })
 	forRank(s, mux, pmix.Finalized, itself, func(r *rank, _ fsm.RankID) (transport.None, error) {
 		r.Finalize()
 		return transport.None{}, nil

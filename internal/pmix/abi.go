@@ -34,7 +34,8 @@ type (
 		size  uintptr
 		items unsafe.Pointer
 	}
-	cApp struct {
+	cCPUSet struct{ source, bitmap uintptr }
+	cApp    struct {
 		command   *byte
 		argv, env **byte
 		dir       *byte
@@ -50,6 +51,7 @@ const (
 	typeBool   dataType = 1
 	typeString dataType = 3
 	typeSize   dataType = 4
+	typePID    dataType = 5
 	typeUint16 dataType = 13
 	typeUint32 dataType = 14
 	typeProc   dataType = 22

@@ -19,6 +19,9 @@ type library struct {
 	setupFork      func(p *cProc, env ***byte) status
 	requestModex   func(p *cProc, callback, data uintptr) status
 	notify         func(event status, source *cProc, reach uint8, infos *cInfo, count int, callback, data uintptr) status
+	parseCPUs      func(text *byte, set *cCPUSet) status
+	destroyCPUs    func(set *cCPUSet)
+	localityOf     func(set *cCPUSet, text **byte) status
 	errorString    func(status) *byte
 	malloc         func(size int) *byte
 	free           func(unsafe.Pointer)
@@ -30,21 +33,24 @@ func load(path string) (*library, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := purego.Dlsym(handle, "PMIx_Group_construct"); err != nil {
-		return nil, fmt.Errorf("it is not a libpmix of version 4 or later: %w", err)
+	if _, err := purego.Dlsym(handle, "PMIx_Cpuset_destruct"); err != nil {
+		return nil, fmt.Errorf("it is not a libpmix of version 4.2 or later: %w", err)
 	}
 	l := new(library)
 	for name, function := range map[string]any{
-		"PMIx_server_init":              &l.serverInit,
-		"PMIx_server_register_nspace":   &l.registerJob,
-		"PMIx_server_deregister_nspace": &l.deregisterJob,
-		"PMIx_server_register_client":   &l.registerClient,
-		"PMIx_server_setup_fork":        &l.setupFork,
-		"PMIx_server_dmodex_request":    &l.requestModex,
-		"PMIx_Error_string":             &l.errorString,
-		"malloc":                        &l.malloc,
-		"PMIx_Notify_event":             &l.notify,
-		"free":                          &l.free,
+		"PMIx_server_init":                     &l.serverInit,
+		"PMIx_server_register_nspace":          &l.registerJob,
+		"PMIx_server_deregister_nspace":        &l.deregisterJob,
+		"PMIx_server_register_client":          &l.registerClient,
+		"PMIx_server_setup_fork":               &l.setupFork,
+		"PMIx_server_dmodex_request":           &l.requestModex,
+		"PMIx_Error_string":                    &l.errorString,
+		"PMIx_Parse_cpuset_string":             &l.parseCPUs,
+		"PMIx_Cpuset_destruct":                 &l.destroyCPUs,
+		"PMIx_server_generate_locality_string": &l.localityOf,
+		"malloc":                               &l.malloc,
+		"PMIx_Notify_event":                    &l.notify,
+		"free":                                 &l.free,
 	} {
 		symbol, err := purego.Dlsym(handle, name)
 		if err != nil {

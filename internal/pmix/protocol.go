@@ -30,7 +30,8 @@ const (
 
 // The calls that a server makes on its keeper.
 const (
-	Connected transport.Method[fsm.RankID, transport.None] = "connected"
+	// Connected returns the job's ranks on this node, to the first of them only.
+	Connected transport.Method[fsm.RankID, []Peer]         = "connected"
 	Finalized transport.Method[fsm.RankID, transport.None] = "finalized"
 	Abort     transport.Method[Aborting, transport.None]   = "abort"
 	Gather    transport.Method[Collective, Gathered]       = "gather"
@@ -71,6 +72,14 @@ type Node struct {
 	Vpid     proc.Vpid
 	Name     string
 	NodeRank int // of the job's first rank there
+}
+
+// Peer is what only its own node knows of a rank.
+type Peer struct {
+	Rank                  proc.Rank
+	App, PID              int
+	Seat                  proc.Seat
+	NUMARank, PackageRank int
 }
 
 // Aborting says that a rank has called MPI_Abort.

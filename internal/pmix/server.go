@@ -30,9 +30,9 @@ type server struct {
 	module [128]uintptr
 
 	// loans holds what a C callback will come back for, by a number that C carries.
-	loans              sync.Map
-	lastLoan           atomic.Uintptr
-	released, exported uintptr // those callbacks
+	loans                        sync.Map
+	lastLoan                     atomic.Uintptr
+	released, finished, exported uintptr // those callbacks
 
 	mu   sync.Mutex // held while jobs come and go
 	jobs map[fsm.RunID]bool
@@ -54,12 +54,8 @@ func (s *server) start(ctx context.Context, options Options) (_ transport.None, 
 	if s.lib, err = load(options.Library); err != nil {
 		return transport.None{}, err
 	}
-	s.released = purego.NewCallback(func(loan uintptr) {
-		lent, _ := s.loans.LoadAndDelete(loan)
-		if cleanUp, ok := lent.(func()); ok {
-			cleanUp()
-		}
-	})
+	s.released = purego.NewCallback(s.release)
+	s.finished = purego.NewCallback(func(_ status, loan uintptr) { s.release(loan) })
 	s.exported = purego.NewCallback(func(result status, data *byte, size, loan uintptr) {
 		if waiting, ok := s.loans.LoadAndDelete(loan); ok {
 			waiting.(chan exported) <- exported{result, copyBytes(data, size)}
@@ -101,6 +97,13 @@ func (s *server) lend(what any) uintptr {
 	loan := s.lastLoan.Add(1)
 	s.loans.Store(loan, what)
 	return loan
+}
+
+func (s *server) release(loan uintptr) {
+	lent, _ := s.loans.LoadAndDelete(loan)
+	if cleanUp, ok := lent.(func()); ok {
+		cleanUp()
+	}
 }
 
 func (s *server) register(_ context.Context, job Job) (transport.None, error) {

@@ -3,6 +3,7 @@
 package pmix
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"runtime"
@@ -48,16 +49,11 @@ func ask[Request, Reply any](s *server, method transport.Method[Request, Reply],
 	return reply, statusError
 }
 
-// tell is for news that the keeper must have before the rank can exit.
-func tell[Request any](s *server, method transport.Method[Request, transport.None], request Request) status {
-	if _, result := ask(s, method, request); result != statusOK {
-		return result
-	}
-	return statusDoneAlready
+// finalized waits, since the keeper must have the news before the rank can exit.
+func (s *server) finalized(p *cProc, _, _, _ uintptr) status {
+	_, result := ask(s, Finalized, s.rankID(p))
+	return cmp.Or(result, statusDoneAlready)
 }
-
-func (s *server) connected(p *cProc, _, _, _ uintptr) status { return tell(s, Connected, s.rankID(p)) }
-func (s *server) finalized(p *cProc, _, _, _ uintptr) status { return tell(s, Finalized, s.rankID(p)) }
 
 func (s *server) abort(p *cProc, _ uintptr, code int32, _, _, _, done, data uintptr) status {
 	aborting := Aborting{s.rankID(p), int(code)}

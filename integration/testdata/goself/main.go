@@ -1,12 +1,16 @@
 // Command goself prints what it knows of itself and can get from rank 0. With
-// the argument "losses" it waits for a loss, and fences again.
+// the argument "losses" it waits for a loss, and fences again. With
+// "exec PROGRAM" it prints its facts as JSON, and becomes that program.
 package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"log"
 	"os"
+	"os/exec"
+	"syscall"
 
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/proc"
@@ -19,10 +23,25 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+func printFacts(ctx context.Context, self *client.Rank) {
+	facts := struct {
+		*client.Rank
+		Locality []proc.Locality
+	}{Rank: self}
+	for peer := range proc.Rank(self.Size) {
+		facts.Locality = append(facts.Locality, must(self.Locality(ctx, peer)))
+	}
+	must(0, json.NewEncoder(os.Stderr).Encode(facts))
+}
+
 func main() {
 	ctx := context.Background()
 	self := must(client.Self(ctx))
 	defer self.Close()
+	if len(os.Args) == 3 {
+		printFacts(ctx, self)
+		log.Fatal(syscall.Exec(must(exec.LookPath(os.Args[2])), os.Args[2:], os.Environ()))
+	}
 	must(os.Stat(self.Scratch))
 	audiences := []string{client.Everyone: "all", client.ThisNode: "node", client.ThisProcess: "own"}
 	for audience, key := range audiences {
