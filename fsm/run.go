@@ -132,11 +132,7 @@ func (op *Start) apply(s *State) Result {
 	if asked := job.Spec.Ranks(); op.Map.Size() == 0 || asked != 0 && asked != op.Map.Size() {
 		return refuse(fault.Invalid, "the map does not fit job %d", op.Job)
 	}
-	run := Run{Since: s.Index, Map: op.Map}
-	for _, node := range s.Eligible(job.Spec) {
-		run.Universe += node.Slots
-	}
-	run.Universe = max(run.Universe, op.Map.Size())
+	run := Run{Since: s.Index, Map: op.Map, Universe: max(s.eligibleSlots(job.Spec), op.Map.Size())}
 	for _, share := range op.Map.Shares() {
 		if node := s.Node(share.Daemon); node == nil || node.State != Up {
 			return refuse(fault.Conflict, "the node with vpid %d is not up", share.Daemon)
@@ -149,6 +145,17 @@ func (op *Start) apply(s *State) Result {
 	job.State, job.Run, job.Started = Running, run, s.Time
 	s.jobs.file(job)
 	return Result{}
+}
+
+// eligibleSlots counts a node once, although a sequence of hosts may name it often.
+func (s *State) eligibleSlots(spec *Spec) (slots int) {
+	counted := map[proc.Vpid]bool{}
+	for _, node := range s.Eligible(spec) {
+		if !counted[node.Vpid] {
+			counted[node.Vpid], slots = true, slots+node.Slots
+		}
+	}
+	return slots
 }
 
 // freeNodeRanks returns the start of the first gap in a node's node ranks that holds the share.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -62,11 +61,11 @@ func (c *cluster) lookUpFacts(job string, rank int) (facts, proc.Seat) {
 // buildPMIxSelf uses Debian's headers, which also fit the later libpmix that Open MPI 5 comes with.
 func buildPMIxSelf(t *testing.T, l library) (program, libpmix string) {
 	dir := filepath.Join(l.tool(t, "mpicc"), "..", "..", "lib")
-	prefix, err := exec.Command("pkg-config", "--variable=prefix", "pmix").Output()
-	if err != nil {
+	headers, _ := filepath.Glob("/usr/lib/*/pmix2/include/pmix.h")
+	if headers == nil {
 		skipWithout(t, "Debian's libpmix-dev")
 	}
-	root := strings.TrimSpace(string(prefix))
+	root := filepath.Join(headers[0], "..", "..")
 	if l.suffix != "" {
 		dir = filepath.Join(root, "lib")
 	}
@@ -112,6 +111,44 @@ func TestPMIxLookupAndGoAgreeWithTheKernel(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestEveryLibraryKnowsItsPlace(t *testing.T) {
+	for _, l := range libraries {
+		t.Run(l.name, func(t *testing.T) {
+			mpiwhere := l.build(t, "mpiwhere")
+			c := up(t, 2)
+			c.write("ranks", "rank 0=node0 slot=0\nrank 1=node1 slot=0\nrank 2=node0 slot=0\n")
+			var want []string
+			for rank, local := range []int{2, 1, 2} {
+				if want = append(want, fmt.Sprintf("%d app=%d universe=4 node=%d", rank, min(rank, 1), local)); l.isOpenMPI() {
+					want[rank] += fmt.Sprintf(" thread=%d ompi_num_apps=2 wdir=%s", local, c.path(""))
+				}
+			}
+			c.try("run", "--rankfile", "ranks", "-n", "1", mpiwhere, ":", "-n", "2", mpiwhere).expect(0).expectLines(want...)
+		})
+	}
+}
+
+func TestMPICHIsSparedItsSurveyOfTheHost(t *testing.T) {
+	needMPI(t, "mpihold")
+	needTool(t, "lstopo-no-graphics", "hwloc's tools")
+	c := up(t, 1)
+	run := c.start("run", "-n", "2", "mpihold", "0").awaitOutput("ready", 1)
+	environ, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", c.awaitRunning("1")[1].PID))
+	check(t, err)
+	c.release()
+	run.wait().expect(0)
+	_, file, _ := strings.Cut(string(environ), "HWLOC_XMLFILE=")
+	file, _, _ = strings.Cut(file, "\x00")
+	listCPUs := func(args ...string) string {
+		return c.program("lstopo-no-graphics", append(args, "--only", "pu", "--cpuset")...).start().wait().expect(0).stdout
+	}
+	equal(t, "the CPUs in "+file, listCPUs("--input", file), listCPUs())
+
+	const ask = `echo cmd=get key=PMI_hwloc_xmlfile >&3; read -r _ _ value <&3; echo "$value"`
+	c.try("run", "-n", "2", "sh", "-c", ask).expect(0).expectLines("value="+file, "value="+file)
+	c.try("run", "-n", "2", "-x", "HWLOC_COMPONENTS=-x86", "sh", "-c", ask).expect(0).expectLines("msg=key_not_found", "msg=key_not_found")
 }
 
 // goFacts is what goself prints.

@@ -78,3 +78,16 @@ func TestBindingKeepsJobsApartAndWithinTheNodesCPUs(t *testing.T) {
 		c.try("run", "-n", "2", "--bind-to", level, "sh", "-c", printCPUs).expect(0).expectLines(fmt.Sprint(last), fmt.Sprint(last))
 	}
 }
+
+func TestRankfileBindsToItsCores(t *testing.T) {
+	t.Parallel()
+	c := up(t, 1, "--slots", "4")
+	unbound := strings.TrimSpace(c.run("run", "-n", "1", "sh", "-c", printCPUs))
+	first := strings.TrimSpace(c.run("run", "-n", "1", "--bind-to", "core", "sh", "-c", printCPUs))
+	c.write("ranks", "rank 0=node0 slot=0\nrank 1=node0\nrank 2=node0 slot=0:0\nrank 3=node0 slot=*\n")
+	c.try("run", "--rankfile", "ranks", "sh", "-c", "echo $MUSTER_RANK $("+printCPUs+")").expect(0).
+		expectLines("0 "+first, "1 "+unbound, "2 "+first, "3 "+unbound)
+	c.try("run", "--rankfile", "ranks", "--bind-to", "none", "true").expect(125, "cannot go with --bind-to none")
+	c.write("ranks", "rank 0=node0 slot=0\nrank 1=node0 slot=4000\n")
+	c.try("run", "--rankfile", "ranks", "echo", "ran").expect(125, "rank 1", "no core 4000").expectLines()
+}

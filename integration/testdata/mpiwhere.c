@@ -1,4 +1,4 @@
-/* Prints what MPI tells each rank of its job and, on Open MPI, how many ranks share its core and package. */
+/* Prints what MPI tells each rank of its job and, on Open MPI, how many ranks share its hardware thread. */
 #include <mpi.h>
 #include <stdio.h>
 
@@ -22,9 +22,9 @@ int main(int argc, char **argv) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     printf("%d app=%d universe=%d node=%d", rank, attribute(MPI_APPNUM), attribute(MPI_UNIVERSE_SIZE), sharing(MPI_COMM_TYPE_SHARED));
 #ifdef OPEN_MPI
-    printf(" package=%d core=%d", sharing(OMPI_COMM_TYPE_SOCKET), sharing(OMPI_COMM_TYPE_CORE));
-    const char *keys[] = {"ompi_num_apps", "ompi_np", "ompi_first_rank", "command", "argv", "wdir", "maxprocs"};
-    for (int i = 0; i < 7; i++) {
+    printf(" thread=%d", sharing(OMPI_COMM_TYPE_HWTHREAD));
+    const char *keys[] = {"ompi_num_apps", "wdir"};
+    for (int i = 0; i < 2; i++) {
         char value[MPI_MAX_INFO_VAL + 1] = "?";
         int found;
         MPI_Info_get(MPI_INFO_ENV, keys[i], MPI_MAX_INFO_VAL, value, &found);

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 
 	"github.com/muster-hpc/muster/fsm"
 	"github.com/muster-hpc/muster/internal/child"
@@ -20,8 +21,8 @@ func (p *part) admit(env []string, numbers []proc.Rank) (_ []string, own [][]str
 	defer close(p.admitted)
 	own = make([][]string, len(numbers))
 	verdict := p.survey(env)
-	if verdict.Need == pmix.Never {
-		return env, own, nil
+	if p.hwloc = verdict.Hwloc; verdict.Need == pmix.Never {
+		return overlay(env, p.hardwareEnv()...), own, nil
 	}
 	if verdict.Library == "" {
 		err = errors.New("none was found")
@@ -47,13 +48,15 @@ func (p *part) admit(env []string, numbers []proc.Rank) (_ []string, own [][]str
 	if own, err = pmix.Admit.Call(p.stopping, p.server.conn, ids); err != nil {
 		return nil, nil, err
 	}
+	node := p.launch.Nodes[slices.IndexFunc(p.launch.Nodes, func(n pmix.Node) bool { return n.Vpid == p.launch.Node })]
 	for local, number := range numbers {
-		own[local] = append(own[local], pmix.RankEnv(number, p.launch.Map.Size(), local, len(numbers))...)
+		own[local] = append(own[local], pmix.RankEnv(p.launch.Spec, number, local, len(numbers), node.NodeRank+local)...)
 	}
 	if p.config.SharedMemory != "" {
 		p.sharedMemory, _ = os.MkdirTemp(filepath.Split(p.config.SharedMemory)) // scratch will do instead
 	}
 	defaults := pmix.Defaults(cmp.Or(p.sharedMemory, p.config.scratchOf(p.id)), len(numbers) > runtime.NumCPU())
+	env = overlay(env, pmix.JobEnv(p.launch.Spec, p.launch.Map.Size(), p.launch.Universe)...)
 	if p.launch.Spec.OnRankFailure != fsm.Abort {
 		defaults = append(defaults, pmix.Tolerant...)
 	}
@@ -63,11 +66,16 @@ func (p *part) admit(env []string, numbers []proc.Rank) (_ []string, own [][]str
 // survey judges all the job's programs, so that every node comes to the same library.
 func (p *part) survey(env []string) (greatest pmix.Verdict) {
 	spec := p.launch.Spec
+	var hwlocs []string
 	for _, app := range spec.Apps {
 		verdict := p.servers.surveyor.Survey(child.Spec{Argv: app.Argv, Env: override(env, app.Env), Dir: cmp.Or(app.Dir, spec.Dir)})
 		if verdict.Need > greatest.Need || verdict.Need == greatest.Need && greatest.Library == "" {
 			greatest = verdict
 		}
+		hwlocs = append(hwlocs, verdict.Hwloc)
+	}
+	if len(slices.Compact(hwlocs)) > 1 {
+		greatest.Hwloc = ""
 	}
 	if spec.Spawner != nil && spec.Spawner.Library != "" { // ranks on one node can connect only through one server
 		greatest.Library = spec.Spawner.Library

@@ -80,6 +80,7 @@ func New(config Config) *Keeper {
 	k.journal.deadline = config.Deadline
 	k.lease = newLease(config, k.left, k.Leave)
 	k.servers = servers{config: &k.config, lease: k.lease, byLibrary: map[string]*server{}}
+	k.servers.hardware.files = map[string]string{}
 	k.devices.give(config.GPUs)
 	Deal.Handle(&k.Mux, k.deal)
 	Obey.Handle(&k.Mux, k.obey)

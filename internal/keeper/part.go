@@ -40,6 +40,7 @@ type part struct {
 	launch   Launching           // set once, by prepare
 	local    map[proc.Rank]*rank // likewise
 	seats    proc.Seats          // set before any rank starts
+	hwloc    string              // likewise: the libhwloc that all the programs link, if they do
 
 	servers *servers
 	// admitted is closed once server and sharedMemory, which a part may lack, are settled.

@@ -23,6 +23,7 @@ type servers struct {
 	config   *Config
 	lease    *lease
 	surveyor pmix.Surveyor
+	hardware hardware
 	running  sync.WaitGroup
 
 	mu        sync.Mutex

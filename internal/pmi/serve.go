@@ -30,6 +30,8 @@ type Job struct {
 // Rank carries out one rank's requests. [Serve] calls it from its own
 // goroutine, one method at a time.
 type Rank interface {
+	// HardwareFile returns the path of hwloc's XML for this host, or "".
+	HardwareFile() string
 	// Init says that the rank has begun to use PMI. It is called again for each
 	// further program that the rank runs.
 	Init()

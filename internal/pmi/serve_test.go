@@ -65,6 +65,7 @@ func (r *recorder) Get(key string) (string, bool) {
 	return value, found
 }
 
+func (r *recorder) HardwareFile() string              { return "/tmp/host.xml" }
 func (r *recorder) Number() int                       { return 0 }
 func (r *recorder) Publish(name, port string) error   { return r.Put(name, port) }
 func (r *recorder) PutOnNode(key, value string) error { return r.Put(key, value) }

@@ -16,7 +16,11 @@ const (
 	maxValue   = 1024
 )
 
-const mappingKey = "PMI_process_mapping"
+// The keys that the launcher defines.
+const (
+	mappingKey  = "PMI_process_mapping"
+	hardwareKey = "PMI_hwloc_xmlfile"
+)
 
 // A session is the conversation with one rank.
 type session struct {
@@ -125,8 +129,12 @@ func (s *session) get(r request) error {
 }
 
 func (s *session) value(key string) (string, bool) {
-	if key == mappingKey {
+	switch key {
+	case mappingKey:
 		return s.job.Mapping, s.job.Mapping != ""
+	case hardwareKey:
+		file := s.rank.HardwareFile()
+		return file, file != "" && !strings.ContainsAny(file, ` \`) // which MPICH would misread
 	}
 	return s.rank.Get(key)
 }

@@ -1,20 +1,40 @@
 package pmix
 
 import (
+	"cmp"
 	"strconv"
+	"strings"
 
+	"github.com/muster-hpc/muster/fsm"
 	"github.com/muster-hpc/muster/proc"
 )
 
-// RankEnv returns what a rank needs beside the variables from [Admit], and those that scripts expect of mpirun.
-func RankEnv(rank proc.Rank, size, localRank, localSize int) []string {
+// JobEnv returns what all of a job's ranks need beside the variables from [Admit],
+// and those that scripts and Open MPI 4's MPI_INFO_ENV expect of mpirun.
+func JobEnv(spec *fsm.Spec, size, universe int) []string {
+	var sizes, leaders []string
+	for i, app := range spec.Apps {
+		sizes, leaders = append(sizes, strconv.Itoa(cmp.Or(app.Ranks, size))), append(leaders, strconv.Itoa(int(spec.Leader(i))))
+	}
 	return []string{
 		"OMPI_MCA_schizo=^orte",   // or Open MPI 4 ignores a server that is not its own
 		"MPIR_CVAR_PMI_VERSION=1", // MPICH 5 aborts if it has to choose
-		"OMPI_COMM_WORLD_RANK=" + strconv.Itoa(int(rank)),
 		"OMPI_COMM_WORLD_SIZE=" + strconv.Itoa(size),
+		"OMPI_UNIVERSE_SIZE=" + strconv.Itoa(universe),
+		"OMPI_NUM_APP_CTX=" + strconv.Itoa(len(spec.Apps)),
+		"OMPI_APP_CTX_NUM_PROCS=" + strings.Join(sizes, " "),
+		"OMPI_FIRST_RANKS=" + strings.Join(leaders, " "),
+	}
+}
+
+// RankEnv is [JobEnv] for one rank.
+func RankEnv(spec *fsm.Spec, rank proc.Rank, localRank, localSize, nodeRank int) []string {
+	return []string{
+		"OMPI_COMM_WORLD_RANK=" + strconv.Itoa(int(rank)),
 		"OMPI_COMM_WORLD_LOCAL_RANK=" + strconv.Itoa(localRank),
 		"OMPI_COMM_WORLD_LOCAL_SIZE=" + strconv.Itoa(localSize),
+		"OMPI_COMM_WORLD_NODE_RANK=" + strconv.Itoa(nodeRank),
+		"OMPI_MCA_initial_wdir=" + cmp.Or(spec.Apps[spec.AppOf(rank)].Dir, spec.Dir),
 	}
 }
 

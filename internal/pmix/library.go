@@ -37,7 +37,7 @@ func load(path string) (*library, error) {
 		return nil, fmt.Errorf("it is not a libpmix of version 4.2 or later: %w", err)
 	}
 	l := new(library)
-	for name, function := range map[string]any{
+	return l, bind(handle, map[string]any{
 		"PMIx_server_init":                     &l.serverInit,
 		"PMIx_server_register_nspace":          &l.registerJob,
 		"PMIx_server_deregister_nspace":        &l.deregisterJob,
@@ -51,14 +51,19 @@ func load(path string) (*library, error) {
 		"malloc":                               &l.malloc,
 		"PMIx_Notify_event":                    &l.notify,
 		"free":                                 &l.free,
-	} {
+	})
+}
+
+// bind points each Go function at the C function of its name.
+func bind(handle uintptr, functions map[string]any) error {
+	for name, function := range functions {
 		symbol, err := purego.Dlsym(handle, name)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		purego.RegisterFunc(function, symbol)
 	}
-	return l, nil
+	return nil
 }
 
 func (l *library) check(operation string, result status) error {

@@ -15,6 +15,8 @@ import (
 
 // The calls that a keeper makes on its server.
 const (
+	// SaveHardware needs no libpmix, and is made on a process of its own.
+	SaveHardware transport.Method[Hardware, transport.None] = "hardware"
 	// Start comes first, and once.
 	Start transport.Method[Options, transport.None] = "start"
 	// Register makes a job known, unless it is already.
@@ -43,6 +45,9 @@ const (
 	Unpublish transport.Method[NameQuery, transport.None]   = "unpublish"
 	Spawn     transport.Method[fsm.Spawn, fsm.RunID]        = "spawn"
 )
+
+// Hardware asks a libhwloc to describe the host in a file of XML.
+type Hardware struct{ Library, File string }
 
 // Options describes a server.
 type Options struct {

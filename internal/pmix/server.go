@@ -41,6 +41,7 @@ type server struct {
 // Handle makes mux answer a keeper's calls.
 func Handle(mux *transport.Mux) {
 	s := &server{jobs: map[fsm.RunID]bool{}}
+	SaveHardware.Handle(mux, saveHardware)
 	Start.Handle(mux, s.start)
 	Register.Handle(mux, s.register)
 	Admit.Handle(mux, s.admit)

@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	soname = "libpmix.so.2"
+	soname      = "libpmix.so.2"
+	hwlocSoname = "libhwloc.so.15"
 	// LibraryVariable lets a job name its libpmix, or say "none".
 	LibraryVariable = "MUSTER_PMIX"
 )
@@ -34,6 +35,8 @@ type Verdict struct {
 	Need Need
 	// Library is the libpmix that suits it best, or empty if there is none.
 	Library string
+	// Hwloc is the libhwloc that a program which links MPICH also links, if any.
+	Hwloc string
 }
 
 // Surveyor tells from a program's file whether it is worth a server. The zero Surveyor is ready.
@@ -52,7 +55,9 @@ func (s *Surveyor) Survey(spec child.Spec) Verdict {
 	switch {
 	case links.needsPMIx:
 		verdict.Need = Surely
-	case links.hasMPICH, program.needs != nil && !program.opensDoors && spec.Getenv("LD_PRELOAD") == "":
+	case links.hasMPICH:
+		return Verdict{Need: Never, Hwloc: links.hwloc}
+	case program.needs != nil && !program.opensDoors && spec.Getenv("LD_PRELOAD") == "":
 		return Verdict{Need: Never}
 	}
 	switch chosen := spec.Getenv(LibraryVariable); chosen {
@@ -69,6 +74,9 @@ func (s *Surveyor) Survey(spec child.Spec) Verdict {
 	}
 	return verdict
 }
+
+// SystemHwloc returns the path of the system's libhwloc, or "".
+func SystemHwloc() string { return findIn(systemDirs, hwlocSoname) }
 
 func libBeside(program string) []string {
 	if program == "" {
@@ -95,7 +103,7 @@ type linkage struct {
 	seen     map[string]bool
 
 	needsPMIx, hasMPICH bool
-	libpmix             string
+	libpmix, hwloc      string
 	mpiDirs             []string
 }
 
@@ -111,6 +119,8 @@ func (l *linkage) follow(o object, inherited []string) {
 		case name == soname:
 			l.needsPMIx, l.libpmix = true, path
 			continue
+		case name == hwlocSoname:
+			l.hwloc = path
 		case hasPrefix(name, "libmpi.so.40", "libopen-pal.so."):
 			l.needsPMIx, l.mpiDirs = true, append(l.mpiDirs, filepath.Dir(path))
 		case hasPrefix(name, "libmpich.so.", "libmpi.so.12"):
