@@ -27,19 +27,25 @@ func TestEveryLibraryFormsOneWorld(t *testing.T) {
 }
 
 func TestEveryLibraryOutlivesItsHead(t *testing.T) {
-	onEach(t, libraries, "mpihold", func(c *cluster, mpihold string) {
-		// The others wait in MPI_Init for the last rank.
-		run := c.start("run", "--map-by", "node", "-n", "3", mpihold, "0", ":", "-n", "1", "sh", "-c",
-			"until [ -e late ]; do sleep 0.05; done; exec "+mpihold+" 0")
-		c.awaitRunning("1")
-		c.killDaemon(c.head())
-		c.write("late", "")
-		c.killDaemon(c.head())
-		run.awaitOutput("ready", 1)
-		c.killDaemon(c.head())
-		c.release()
-		run.wait().expect(0).expectLines("ready size=4", "released size=4")
-	})
+	for _, l := range libraries {
+		for _, nodes := range []int{1, 3} {
+			t.Run(fmt.Sprint(l.name, "/", nodes), func(t *testing.T) {
+				mpicheck := l.build(t, "mpicheck")
+				c := up(t, nodes, "--slots", "4")
+				// The others wait in MPI_Init for the last rank.
+				run := c.start("run", "--map-by", "node", "-n", "3", mpicheck, "released", ":", "-n", "1", "sh", "-c",
+					"until [ -e late ]; do sleep 0.05; done; exec "+mpicheck+" released")
+				c.awaitRunning("1")
+				c.killDaemon(c.head())
+				c.write("late", "")
+				c.killDaemon(c.head())
+				run.awaitOutput("working", 1)
+				c.killDaemon(c.head())
+				c.release()
+				run.wait().expect(0).expectLines("working", fmt.Sprint("ok size=4 nodes=", nodes))
+			})
+		}
+	}
 }
 
 func TestEveryLibraryAborts(t *testing.T) {
@@ -59,6 +65,7 @@ func TestRankThatNeverComesFailsTheJob(t *testing.T) {
 		c.try("run", "-n", "1", mpicheck, ":", "-n", "1", "true").expect(1, "rank 1") // beside a waiting rank
 		c.try("run", "-n", "2", mpicheck, ":", "-n", "1", "true").expect(1, "rank 2") // alone on its node
 		c.try("run", "-n", "4", mpicheck, ":", "-n", "1", "sh", "-c", "exit 3").expect(3, "rank 4")
+		c.try("run", "-n", "1", mpicheck, ":", "-n", "1", "sh", "-c", "kill -9 $$").expect(137, "rank 1")
 	})
 }
 

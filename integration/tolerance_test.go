@@ -33,6 +33,21 @@ func TestLibraryThatCannotContinueFails(t *testing.T) {
 		c.kill(c.awaitRunning("1")[2].PID)
 		c.release()
 		run.wait().expect(137, "rank 2")
+
+		run = c.start("run", "--map-by", "node", "--on-rank-failure", "continue", "-n", "1", "sh", "-c", "exit 3", ":",
+			"-n", "2", "sh", "-c", "muster fence; exec "+mpihold+" 0") // which only the loss lets them pass
+		run.wait().expect(3, "no way to tell")
+	})
+}
+
+func TestRespawnedRankEndsItsMPIJob(t *testing.T) {
+	onEach(t, []library{mpich4, openMPI5}, "mpihold", func(c *cluster, mpihold string) {
+		run := c.start("run", "-n", "3", "--on-rank-failure", "respawn", "--restarts", "1", mpihold, "0").awaitOutput("ready", 1)
+		c.kill(c.awaitRunning("1")[2].PID)
+		if result := run.wait(); !strings.Contains(result.stderr, "no way to tell") && !strings.Contains(result.stderr, "rejoin") {
+			c.t.Errorf("the job does not say why it ended: %s", result.stderr)
+		}
+		equal(c.t, "state", c.job("1").State, "failed")
 	})
 }
 
@@ -66,6 +81,9 @@ func TestRespawn(t *testing.T) {
 			t.Errorf("after %s and %s, %s finds %+v", first.Node, second.Node, via, third)
 		}
 	}
+	c.await("the third process", func() bool { return c.ranks("1")[1].State == "running" })
+	third, seat := c.lookUpFacts("1", 1)
+	expectKernelAgrees(t, third, seat)
 	c.release()
 	c.try("wait", "1").expect(0)
 	equal(t, "ranks that finished", c.job("1").Done, 2)

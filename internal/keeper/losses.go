@@ -11,19 +11,31 @@ import (
 
 // hearLosses is called with the part's lock, and with all the ranks lost so far.
 func (p *part) hearLosses(lost []proc.Rank) {
-	if len(lost) <= p.lost || p.launch.Spec == nil {
+	if len(lost) <= len(p.lost) || p.launch.Spec == nil {
 		return
 	}
-	news := lost[p.lost:]
-	p.lost = len(lost)
+	news := lost[len(p.lost):]
+	p.lost = lost
 	go p.tellLosses(news)
+}
+
+// failIfDeaf fails the job if it has lost a rank, and this one would wait for it or read what it never put.
+func (r *rank) failIfDeaf() bool {
+	p := r.part
+	p.mu.Lock()
+	lost := p.lost
+	p.mu.Unlock()
+	if len(lost) == 0 || !r.inMPI.Load() || r.usesPMIx.Load() || r.exited.Load() {
+		return false
+	}
+	reason := fmt.Sprintf("PMI has no way to tell rank %d that rank %d is lost", r.number, lost[0])
+	p.report(fsm.News{Failure: &fsm.Failure{Status: fsm.StatusFailed, Reason: reason, FromLoss: true}})
+	return true
 }
 
 func (p *part) tellLosses(lost []proc.Rank) {
 	for _, r := range p.local {
-		if r.inMPI.Load() && !r.usesPMIx.Load() && !r.exited.Load() {
-			reason := fmt.Sprintf("PMI has no way to tell rank %d that rank %d is lost", r.number, lost[0])
-			p.report(fsm.News{Failure: &fsm.Failure{Status: fsm.StatusFailed, Reason: reason, FromLoss: true}})
+		if r.failIfDeaf() {
 			return
 		}
 	}

@@ -56,7 +56,7 @@ type part struct {
 	started   bool    // no more will be
 	signals   []fsm.Signal
 	signalled int
-	lost      int // how many of the job's losses it has heard of
+	lost      []proc.Rank // the job's losses that it has heard of
 }
 
 func newPart(config *Config, id fsm.RunID, journal *journal, lease *lease, servers *servers) *part {

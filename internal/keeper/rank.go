@@ -100,6 +100,7 @@ func (r *rank) Init() {
 	if r.inMPI.Store(true); r.part.role() != nil { // it would be a world of one
 		r.part.fail(fsm.StatusFailed, "a respawned rank cannot rejoin its MPI world")
 	}
+	r.failIfDeaf()
 }
 
 func (r *rank) Finalize()                     { r.inMPI.Store(false) }

@@ -118,6 +118,9 @@ func (p Parser) Parse(args []string) (Line, error) {
 		}
 		more = r.command()
 	}
+	if err := r.line.reconcile(); err != nil {
+		return Line{}, err
+	}
 	for i := range r.line.Programs {
 		program := &r.line.Programs[i]
 		program.Env = slices.Concat(r.env, program.Env)
@@ -132,6 +135,23 @@ func (p Parser) Parse(args []string) (Line, error) {
 		}
 	}
 	return r.line, nil
+}
+
+// reconcile keeps one flag from silently undoing another. A count per node
+// already maps by slot, so it can go with that.
+func (l *Line) reconcile() error {
+	const mapBy = "--map-by="
+	if slices.ContainsFunc(l.Flags, func(flag string) bool { return strings.HasPrefix(flag, mapBy+"ppr:") }) {
+		l.Flags = slices.DeleteFunc(l.Flags, func(flag string) bool { return flag == mapBy+"slot" || flag == mapBy+"core" })
+	}
+	mappings := slices.Compact(slices.DeleteFunc(slices.Clone(l.Flags), func(flag string) bool { return !strings.HasPrefix(flag, mapBy) }))
+	if len(mappings) > 1 {
+		return fmt.Errorf("the flags ask for two mappings, %s and %s", mappings[0], mappings[1])
+	}
+	if slices.Contains(l.Flags, "--tag-output") && slices.Contains(l.Flags, "--prepend-rank") {
+		return errors.New("--tag-output cannot go with -l or --prepend-rank")
+	}
+	return nil
 }
 
 func (r *reading) take() string {

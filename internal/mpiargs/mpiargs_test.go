@@ -9,7 +9,7 @@ import (
 func parse(line string, anyColon bool) string {
 	parsed, err := Parser{
 		Native: func(name string) (bool, bool) {
-			takesValue, known := map[string]bool{"host": true, "map-by": true, "oversubscribe": false, "timeout": true}[name]
+			takesValue, known := map[string]bool{"host": true, "map-by": true, "oversubscribe": false, "timeout": true, "tag-output": false}[name]
 			return known, takesValue
 		},
 		LookupEnv: func(name string) (string, bool) { return "mine", name == "SET" },
@@ -34,6 +34,10 @@ func TestParse(t *testing.T) {
 		"-env A 1 -n 1 a : -genv B=2 -n 2 b":      "[] [{[a] 1  [B=2 A=1]} {[b] 2  [B=2]}]",
 		"-x A=1 -n 1 a : -env B 2 -wdir d -n 2 b": "[] [{[a] 1  [A=1]} {[b] 2 d [A=1 B=2]}]",
 		"cut -d : -f 1 file":                      "[] [{[cut -d : -f 1 file] 0  []}]",
+		"-N 2 --map-by core a":                    "[--map-by=ppr:2:node] [{[a] 0  []}]",
+		"-bynode --map-by node a":                 "[--map-by=node --map-by=node] [{[a] 0  []}]",
+		"-N 2 --map-by node a":                    "the flags ask for two mappings, --map-by=ppr:2:node and --map-by=node",
+		"-l --tag-output a":                       "--tag-output cannot go with -l or --prepend-rank",
 		"tr : x":                                  "[] [{[tr : x] 0  []}]",
 		"--report-bindings a":                     "the flag --report-bindings is not implemented; see `muster run --help`",
 		"-nolocal a":                              "the flag -nolocal is not implemented; see `muster run --help`",
