@@ -34,7 +34,7 @@ type (
 		size  uintptr
 		items unsafe.Pointer
 	}
-	cCPUSet struct{ source, bitmap uintptr }
+	cCPUSet [2]uintptr // only libpmix looks inside
 	cApp    struct {
 		command   *byte
 		argv, env **byte
