@@ -133,22 +133,21 @@ func (e *Evidence) exclusive(found func(string, ...any)) {
 		number int
 		node   string
 	}
-	latest, begun, unpaused := map[string]int{}, map[attempt]bool{}, map[attempt]bool{}
+	latest, keeperFrozen, excused := map[string]int{}, map[string]bool{}, map[attempt]bool{}
 	for line := range strings.Lines(e.Ledger) {
 		var a attempt
 		switch _, err := fmt.Sscan(line, &a.task, &a.number, &a.node); {
 		case err != nil:
 			found("the ledger has the broken line %q", line)
-		case a.task == excused:
-			for seen := range begun {
-				unpaused[seen] = unpaused[seen] || seen.node == a.node
-			}
-		case a.number >= latest[a.task]:
-			latest[a.task], begun[a] = a.number, true
-		case !unpaused[a]:
+		case a.task == frozen:
+			keeperFrozen[a.node] = a.number == 1
+		case keeperFrozen[a.node]: // nothing could pause it
+			excused[a] = true
+		case a.number < latest[a.task] && !excused[a]:
 			found("attempt %d of task %s ran on %s after attempt %d had begun", a.number, a.task, a.node, latest[a.task])
-			unpaused[a] = true // it is reported once
+			excused[a] = true // it is reported once
 		}
+		latest[a.task] = max(latest[a.task], a.number)
 	}
 }
 

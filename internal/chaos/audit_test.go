@@ -27,7 +27,7 @@ func sound() *Evidence {
 			Job:   client.Job{ID: 1, State: "done", Total: 2, Done: 2, ExitCode: new(0)},
 			Tasks: []client.Process{{Rank: 0}, {Rank: 1, Attempt: 1}}, Output: "0 0\n1 1\n",
 		}},
-		Ledger:  "2.0 0 a\n1.1 0 b\nfrozen 0 a\n1.0 0 a\n1.1 1 c\n2.0 1 b\n2.0 0 a\n",
+		Ledger:  "frozen 1 a\n1.1 0 b\n2.0 1 b\n2.0 0 a\nfrozen 0 a\n1.0 0 a\n1.1 1 c\n2.0 0 a\n",
 		Digests: map[string]api.StateDigest{"node0": {Index: 9, Hash: "aa"}, "node1": {Index: 9, Hash: "aa"}},
 	}
 }

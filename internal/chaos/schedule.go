@@ -76,6 +76,10 @@ func (r *run) strike(ctx context.Context, k kind, fault *Fault) error {
 	}
 	began := time.Now()
 	fault.Node, fault.At = node.Name, began.Sub(r.began).Seconds()
+	if k.name == freezeNode {
+		r.note(r.noteFrozen(node.Name, 1))
+		defer func() { r.note(r.noteFrozen(node.Name, 0)) }()
+	}
 	if err := k.inject(ctx, r.target, node); err != nil {
 		return err
 	}
@@ -92,10 +96,7 @@ func (r *run) strike(ctx context.Context, k kind, fault *Fault) error {
 	if notify.Pause(ctx, held/2, nil); fault.Twofold {
 		err = r.killAnother(ctx, node.Name, via)
 	}
-	if notify.Pause(ctx, held-time.Since(began), nil); k.name == freezeNode {
-		err = cmp.Or(err, r.excuse(node.Name))
-	}
-	if k.undo != nil {
+	if notify.Pause(ctx, held-time.Since(began), nil); k.undo != nil {
 		err = cmp.Or(err, k.undo(context.WithoutCancel(ctx), r.target, node))
 	}
 	if err = cmp.Or(err, <-written); err == nil {

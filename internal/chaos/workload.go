@@ -25,8 +25,8 @@ const (
 	noteEvery = 200 * time.Millisecond
 	// statusTorn is how a rank says that a fence let it through too early.
 	statusTorn = 99
-	// excused begins a line of the ledger that names a node whose keeper was frozen.
-	excused = "frozen"
+	// frozen begins the lines of the ledger that say, with 1 and 0, that a node's keeper is frozen and is no longer.
+	frozen = "frozen"
 )
 
 // The scripts run in the run's own directory. A task notes all along that it is
@@ -59,13 +59,12 @@ func (r *run) submissions() []submission {
 	return []submission{farm(60, 4, noteEvery), farm(r.Nodes, r.Nodes, 2*r.NodeTimeout), fences}
 }
 
-// excuse notes that a node's attempts so far may overlap their successors, as nothing could pause them.
-func (r *run) excuse(name string) error {
+func (r *run) noteFrozen(name string, state int) error {
 	ledger, err := os.OpenFile(r.scratch+"/ledger", os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintln(ledger, excused, 0, name)
+	_, err = fmt.Fprintln(ledger, frozen, state, name)
 	return errors.Join(err, ledger.Close())
 }
 
