@@ -23,10 +23,10 @@ type Request struct {
 }
 
 type session struct {
-	Floor     uint64            `codec:"f"`
-	Results   map[uint64]Result `codec:"r"`
-	LastIndex uint64            `codec:"i"`
-	LastTime  int64             `codec:"t"`
+	Floor     uint64             `codec:"f"`
+	Results   map[uint64]*Result `codec:"r"` // pointers: see package wire
+	LastIndex uint64             `codec:"i"`
+	LastTime  int64              `codec:"t"`
 	// Horizon is the table's forgotten index when the session began. The client
 	// may have had an earlier session, whose results went no further than this.
 	Horizon uint64 `codec:"h"`
@@ -44,19 +44,19 @@ func (t *sessionTable) once(r Request, index uint64, now int64, execute func() R
 	}
 	s := t.byClient[r.Client]
 	if s == nil {
-		s = &session{Results: map[uint64]Result{}, Horizon: t.forgotten}
+		s = &session{Results: map[uint64]*Result{}, Horizon: t.forgotten}
 		t.add(r.Client, s)
 	}
 	s.LastIndex, s.LastTime = index, now
 	s.raiseFloor(r.Floor)
 	if result, ok := s.Results[r.Serial]; ok {
-		return result
+		return *result
 	}
 	if r.Serial < s.Floor || r.Seen < s.Horizon {
 		return refuse(fault.Forgotten, "outcome unknown: the request is older than the results that the cluster remembers")
 	}
 	result := execute()
-	s.Results[r.Serial] = result
+	s.Results[r.Serial] = &result
 	return result
 }
 
@@ -69,7 +69,7 @@ func (t *sessionTable) add(client uint64, s *session) {
 
 func (s *session) raiseFloor(floor uint64) {
 	if floor > s.Floor+uint64(len(s.Results)) {
-		maps.DeleteFunc(s.Results, func(serial uint64, _ Result) bool { return serial < floor })
+		maps.DeleteFunc(s.Results, func(serial uint64, _ *Result) bool { return serial < floor })
 		s.Floor = floor
 	}
 	for ; s.Floor < floor; s.Floor++ {

@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"bytes"
 	"strings"
 	"testing"
 	"time"
@@ -65,4 +66,11 @@ func TestStaging(t *testing.T) {
 		s.now += Retention + time.Minute
 		s.is(s.commit(command).Err(), fault.Conflict)
 	})
+}
+
+func TestRememberedResultsDoNotMixInASnapshot(t *testing.T) {
+	s := newScript(t)
+	s.request(Request{Client: 1}, putting("", "refused"))
+	s.request(Request{Client: 1, Serial: 1}, putting("k", "v"))
+	s.want("<nil>", must(Load(bytes.NewReader(saved(s.State)))).sessions.byClient[1].Results[1].Err())
 }

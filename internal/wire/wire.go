@@ -1,6 +1,8 @@
 // Package wire is Muster's one msgpack configuration, for the network and for
 // stored data. Field names are the format, so stored types tag their fields.
 // Times travel as int64: decoding a time.Time trusts a claimed length.
+// A map holds structs by pointer, unless they are of numbers that are never omitted:
+// the decoder reuses one struct for all the values, and what one leaves out comes from the last.
 package wire
 
 import (
