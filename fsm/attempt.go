@@ -174,6 +174,8 @@ func (op *Retry) apply(s *State) Result {
 	switch {
 	case err != nil:
 		return refuseWith(err)
+	case job.Spec.Spawner != nil || job.Spec.Parent != nil:
+		return refuse(fault.Invalid, "job %d was started by another job, and runs again only with that", job.ID)
 	case s.Stopping || !job.State.Ended() && job.Outcome.Cause != NoCause:
 		return refuse(fault.Invalid, "job %d is being stopped; retry it once it has ended", job.ID)
 	case s.successor(job) != 0:

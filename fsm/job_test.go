@@ -22,6 +22,14 @@ func (s *script) ranks(id proc.JobID) (ranks []string) {
 	return ranks
 }
 
+func TestSpawnedJobIsNotRetriedAlone(t *testing.T) {
+	s := newScript(t, "a")
+	parent := s.start(0, 0)
+	child := s.ok(&Spawn{Spawner{By: RankID{Run: RunID{Job: parent}}}, []App{{Argv: []string{"b.out"}, Ranks: 1}}}).Job
+	s.cancel(child)
+	s.refused(fault.Invalid, &Retry{child})
+}
+
 func TestProcessMapAndNodeRanks(t *testing.T) {
 	s := newScript(t, "a", "b")
 	first, second := s.start(0, 1, 0, 1), s.start(0, 1, 0)
