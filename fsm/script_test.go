@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"pgregory.net/rapid"
+
 	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/proc"
@@ -23,7 +25,7 @@ func must[T any](value T, err error) T {
 // checks forks and snapshots at every entry of the log that the test made.
 type script struct {
 	*State
-	t       *testing.T
+	t       rapid.TB
 	now     time.Duration
 	log     [][]byte
 	forks   []*State // before each entry

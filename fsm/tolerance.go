@@ -129,6 +129,9 @@ func (s *State) respawned(original Process, in *StandIn) Process {
 	if job, err := s.Job(in.Job); err == nil { // or it has been pruned
 		p = s.rank(job, 0)
 	}
+	if in.State.Ended() { // as it is counted
+		p.State = in.State
+	}
 	p.App, p.Attempt, p.Attempts = original.App, original.Attempt+in.Respawns, original.Attempt+in.Respawns+1
 	return p
 }
