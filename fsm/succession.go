@@ -58,8 +58,10 @@ func (s *State) successor(job *Job) (latest proc.JobID) {
 // twins finds an heir's tasks by content. Equal tasks form a class, which is
 // named by its first and chained in order.
 type twins struct {
-	heir    *Job
-	classes map[[16]byte]proc.Rank // nil if all the farms have the same tasks, each then a class of its own
+	heir *Job
+	// sameCommand is set if the farms differ only in their input.
+	sameCommand bool
+	classes     map[[16]byte]proc.Rank // nil if all the farms have the same tasks, each then a class of its own
 	// By task.
 	class, next []proc.Rank
 	// By class: where its open tasks begin, and how many of its tasks are inherited.
@@ -69,13 +71,16 @@ type twins struct {
 
 func (s *State) indexTwins(heir *Job, earlier []proc.JobID) *twins {
 	n := heir.Size()
-	t := &twins{heir, nil, make([]proc.Rank, n), make([]proc.Rank, n), make([]proc.Rank, n), make([]uint32, n)}
+	sameCommand := !slices.ContainsFunc(earlier, func(id proc.JobID) bool { return !sameCommand(s.edit(id).Spec, heir.Spec) })
+	t := &twins{heir, sameCommand, nil, make([]proc.Rank, n), make([]proc.Rank, n), make([]proc.Rank, n), make([]uint32, n)}
 	for task := range t.class {
 		t.class[task], t.cursor[task] = proc.Rank(task), gone
 	}
 	// Hashing millions of tasks holds up the log for seconds, and most farms are resubmitted as they were.
-	if slices.ContainsFunc(earlier, func(id proc.JobID) bool { return !sameTasks(s.edit(id).Spec, heir.Spec) }) {
-		command, _ := heir.Spec.Command() // checked at submission
+	if !sameCommand || slices.ContainsFunc(earlier, func(id proc.JobID) bool {
+		return !reflect.DeepEqual(&s.edit(id).Spec.Farm.Tasks, &heir.Spec.Farm.Tasks)
+	}) {
+		command := t.commandOf(heir)
 		t.classes = make(map[[16]byte]proc.Rank, n)
 		for task, values := range heir.Spec.Farm.Tasks.All() {
 			digest := command.Digest(task, values)
@@ -92,8 +97,19 @@ func (s *State) indexTwins(heir *Job, earlier []proc.JobID) *twins {
 	return t
 }
 
-func sameTasks(a, b *Spec) bool {
-	return slices.Equal(a.Apps[0].Argv, b.Apps[0].Argv) && a.Farm.Output == b.Farm.Output && reflect.DeepEqual(&a.Farm.Tasks, &b.Farm.Tasks)
+func sameCommand(a, b *Spec) bool {
+	return slices.Equal(a.Apps[0].Argv, b.Apps[0].Argv) && a.Farm.Output == b.Farm.Output && a.Farm.Shell == b.Farm.Shell &&
+		reflect.DeepEqual(a.Farm.Tasks.Shape(), b.Farm.Tasks.Shape())
+}
+
+// commandOf returns what to digest. The text of a script that all the farms
+// share is left out, or the work would grow with its length times their size.
+func (t *twins) commandOf(job *Job) *tasklist.Command {
+	command, _ := job.Spec.Command() // checked at submission
+	if t.sameCommand {
+		return command.Placeholders()
+	}
+	return command
 }
 
 func (t *twins) classOf(command *tasklist.Command, task int, values []string) (proc.Rank, bool) {
@@ -140,7 +156,7 @@ func (t *twins) pair(claims []claim, take func(c claim, twin proc.Rank)) (all bo
 // inherit gives the heir a farm's successes, and reports whether it has them
 // all. Repeats go by count, and what two earlier farms share counts once.
 func (t *twins) inherit(job *Job) bool {
-	command, _ := job.Spec.Command()
+	command := t.commandOf(job)
 	shared, known := slices.Clone(t.inherited), true
 	var claims []claim
 	for task, values := range job.Spec.Farm.Tasks.All() {
@@ -165,7 +181,7 @@ func (t *twins) inherit(job *Job) bool {
 
 // adopt has the heir wait for those of a farm's held tasks that it would otherwise run.
 func (t *twins) adopt(job *Job) {
-	command, _ := job.Spec.Command()
+	command := t.commandOf(job)
 	var claims []claim
 	for _, hand := range job.Farm.Hands {
 		for _, held := range hand.Held {

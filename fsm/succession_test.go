@@ -2,9 +2,11 @@ package fsm
 
 import (
 	"bytes"
+	"strings"
 	"testing"
 
 	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/tasklist"
 	"github.com/muster-hpc/muster/proc"
 )
 
@@ -58,6 +60,17 @@ func TestAnotherCommandOrOutputIsAnotherTask(t *testing.T) {
 		change(&changed.Spec)
 		s.want(".", s.tasks(s.ok(changed).Job))
 	}
+}
+
+// Digesting the script for each task would take 400 GB.
+func TestLongScriptIsNotHashedForEachTask(t *testing.T) {
+	state := New()
+	for _, array := range []string{"1-200000", "0-200000"} {
+		op := farming("n", "x")
+		op.Spec.Apps[0].Argv, op.Spec.Farm.Tasks = []string{"sh", strings.Repeat(":", 2<<20) + "{}"}, must(tasklist.ParseArray(array))
+		must(0, op.apply(state).Err())
+	}
+	(&script{t: t}).want("cancelled", must(state.Job(1)).State)
 }
 
 func TestUnchangedFarmIsNotHashed(t *testing.T) {

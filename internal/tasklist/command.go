@@ -74,6 +74,19 @@ func (c *Command) Digest(task int, values []string) [16]byte {
 	return [16]byte(sum[:16])
 }
 
+// Placeholders returns the command without its fixed text, which tells its tasks apart as well and is quicker to digest.
+func (c *Command) Placeholders() *Command {
+	bare := new(Command)
+	for _, t := range append(slices.Clone(c.args), c.output) {
+		for _, p := range t.parts {
+			if p.op != opText && !slices.ContainsFunc(bare.args, func(arg Template) bool { return arg.parts[0] == p }) {
+				bare.args = append(bare.args, Template{parts: []part{p}})
+			}
+		}
+	}
+	return bare
+}
+
 func appendFramed(buf []byte, t Template, task int, values []string) []byte {
 	start := len(buf)
 	buf = t.appendTo(binary.BigEndian.AppendUint64(buf, 0), task, values)
