@@ -39,21 +39,25 @@ var sabotages = []sabotage{
 	{"no pause", "internal/child/pause.go", `\(s \*Supervisor\) Pause`, `return`, "--faults freeze-daemon --count 2 --node-timeout 3s", "had begun"},
 }
 
+// slowness is no bug: one daemon takes seconds over a write of the key that is its pid.
+var slowness = sabotage{name: "slowness", file: "fsm/dstore.go", function: `\(op \*Put\) apply`, code: `if op.Key == string(ownName) { linger(6e9) }`}
+
 const sabotageSwitch = `package %s
 
-import ("fmt"; "os"; "sync")
+import ("fmt"; "os"; "sync"; "time")
 
 var (
 	sabotage   = os.Getenv("SABOTAGE")
 	ownName    = fmt.Append(nil, os.Getpid())
 	remembered sync.Map
+	linger     = time.Sleep
 )
 `
 
 // buildSabotaged builds a muster that has whichever bug $SABOTAGE names. The sources stay as they are.
 func buildSabotaged(t *testing.T) string {
 	sources := map[string]string{}
-	for _, s := range sabotages {
+	for _, s := range append(slices.Clone(sabotages), slowness) {
 		path, err := filepath.Abs("../" + s.file)
 		check(t, err)
 		if sources[path] == "" {
@@ -95,4 +99,16 @@ func TestTheAuditFindsBugsThatWereBuiltIn(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestNodeThatIsSlowOverOneEntryIsNotLost(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	c.program(buildSabotaged(t), "up", "--local", "3", shortTimeout).withEnv("SABOTAGE=slowness").start().wait().expect(0)
+	finish, head := c.startEverywhere(3), c.head()
+	slow := c.node(c.othersThan(head)[0])
+	c.run("kv", "put", fmt.Sprint(slow.PID), "", "--via", head)
+	c.await("its lease to run out", func() bool { return c.paused(slow.Name) })
+	finish()
+	c.expectNoLoss()
 }

@@ -119,8 +119,10 @@ func (a *agent) join(ctx context.Context) error {
 func (a *agent) renew(ctx context.Context) error {
 	for complained := ""; ctx.Err() == nil; notify.Pause(ctx, retryPause, nil) {
 		err := a.join(ctx)
-		for err == nil {
+		for every := head.RenewEvery(a.store.Header().NodeTimeout); err == nil; {
+			stop := a.vouch(ctx, every)
 			err = a.holdLease(ctx)
+			stop()
 		}
 		if ctx.Err() == nil && err.Error() != complained {
 			complained = err.Error()
