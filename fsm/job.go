@@ -182,6 +182,8 @@ func (j *Job) CheckRank(rank proc.Rank) error {
 type jobTable struct {
 	byID             btree.Map[proc.JobID, *Job]
 	pending, running btree.Set[proc.JobID]
+	queue            queue
+	farmsNamed       groups[string]
 	last             proc.JobID
 	generation       uint64
 	filed            []*Job // during the current operation
@@ -204,6 +206,19 @@ func (t *jobTable) file(job *Job) {
 		t.pending.Insert(job.ID)
 	case Running:
 		t.running.Insert(job.ID)
+	}
+	t.requeue(job, job.State == Pending)
+	if job.Spec.Farm != nil && job.Spec.Name != "" {
+		t.farmsNamed.add(job.Spec.Name, job.ID)
+	}
+}
+
+func (t *jobTable) remove(id proc.JobID) {
+	if job, ok := t.byID.Delete(id); ok {
+		t.pending.Delete(id)
+		t.running.Delete(id)
+		t.requeue(job, false)
+		t.farmsNamed.remove(job.Spec.Name, id)
 	}
 }
 
@@ -259,15 +274,19 @@ func (s *State) Unfinished() (pending, running int) {
 func (s *State) Idle() bool { return s.jobs.pending.Len()+s.jobs.running.Len() == 0 }
 
 // PendingJobs yields the jobs that wait to start, in order.
-func (s *State) PendingJobs() iter.Seq[*Job] { return s.jobsIn(&s.jobs.pending) }
+func (s *State) PendingJobs() iter.Seq[*Job] { return s.jobs.in(&s.jobs.pending) }
 
 // RunningJobs yields the jobs that hold nodes, in order.
-func (s *State) RunningJobs() iter.Seq[*Job] { return s.jobsIn(&s.jobs.running) }
+func (s *State) RunningJobs() iter.Seq[*Job] { return s.jobs.in(&s.jobs.running) }
 
-func (s *State) jobsIn(set *btree.Set[proc.JobID]) iter.Seq[*Job] {
+// in yields the jobs of a set, which may be nil.
+func (t *jobTable) in(set *btree.Set[proc.JobID]) iter.Seq[*Job] {
 	return func(yield func(*Job) bool) {
+		if set == nil {
+			return
+		}
 		set.Scan(func(id proc.JobID) bool {
-			job, _ := s.jobs.byID.Get(id)
+			job, _ := t.byID.Get(id)
 			return yield(job)
 		})
 	}

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidwall/btree"
+
 	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/proc"
 )
@@ -95,12 +97,21 @@ func (s *State) Node(vpid proc.Vpid) *Node {
 	return &s.nodes[vpid]
 }
 
+// nodeIndex finds nodes, as every daemon does for each report of output. It is derived.
+type nodeIndex struct {
+	byName   btree.Map[string, proc.Vpid]
+	byMember btree.Map[proc.MemberID, proc.Vpid]
+}
+
+func (x *nodeIndex) add(node *Node) {
+	x.byName.Set(node.Name, node.Vpid)
+	x.byMember.Set(node.Member, node.Vpid)
+}
+
 // Member returns the node that is that member, or nil.
 func (s *State) Member(member proc.MemberID) *Node {
-	for node := range s.Nodes() {
-		if node.Member == member {
-			return node
-		}
+	if vpid, ok := s.vpids.byMember.Get(member); ok {
+		return &s.nodes[vpid]
 	}
 	return nil
 }
@@ -179,7 +190,9 @@ func (op *Join) apply(s *State) Result {
 			node.Drain = Undrained
 		}
 	}
+	s.vpids.byMember.Delete(node.Member)
 	node.NodeInfo, node.State = op.Info, Up
+	s.vpids.add(node)
 	if op.Launch > s.Launch {
 		s.Launch, s.Stopping, s.NodeTimeout = op.Launch, false, op.NodeTimeout
 		s.Launched, s.Expected = s.Time, op.Expected
@@ -192,10 +205,8 @@ func (op *Join) apply(s *State) Result {
 }
 
 func (s *State) named(name string) *Node {
-	for node := range s.Nodes() {
-		if node.Name == name {
-			return node
-		}
+	if vpid, ok := s.vpids.byName.Get(name); ok {
+		return &s.nodes[vpid]
 	}
 	return nil
 }

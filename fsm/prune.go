@@ -15,10 +15,7 @@ type Prune struct {
 }
 
 func (op *Prune) apply(s *State) Result {
-	needed := map[proc.JobID]bool{}
-	for job := range s.PendingJobs() {
-		needed[job.Spec.After] = true
-	}
+	needed := func(id proc.JobID) bool { return s.jobs.queue.followers.of(id) != nil }
 	doomed := op.Jobs
 	for _, id := range doomed {
 		switch job, err := s.Job(id); {
@@ -26,13 +23,13 @@ func (op *Prune) apply(s *State) Result {
 			return refuseWith(err)
 		case !job.State.Ended() || id >= FirstTaskRun:
 			return refuse(fault.Invalid, "job %d has not ended", id)
-		case needed[id]:
+		case needed(id):
 			return refuse(fault.Invalid, "another job waits for job %d", id)
 		}
 	}
 	if len(doomed) == 0 {
 		for job := range s.Jobs(0) {
-			if job.State.Ended() && job.Ended <= s.Time-op.Age && !needed[job.ID] {
+			if job.State.Ended() && job.Ended <= s.Time-op.Age && !needed(job.ID) {
 				doomed = append(doomed, job.ID)
 			}
 		}
@@ -60,9 +57,7 @@ func (s *State) uncover(names map[string]bool) {
 }
 
 func (s *State) forget(id proc.JobID) {
-	s.jobs.byID.Delete(id)
-	s.jobs.pending.Delete(id)
-	s.jobs.running.Delete(id)
+	s.jobs.remove(id)
 	for _, kind := range []ScopeKind{JobScope, ProcessScope} {
 		var paths []string
 		within := Scope{Kind: kind, ID: uint32(id)}.path("")[:scopeSize-4] // any rank

@@ -133,6 +133,9 @@ func readSection(r io.Reader, body *bytes.Buffer) (*section, error) {
 func (s *State) absorb(sec *section) {
 	if f := sec.Front; f != nil {
 		s.Header, s.nodes, s.jobs.last, s.dstore.revision, s.sessions.forgotten = f.Header, f.Nodes, f.LastJob, f.Revision, f.Forgotten
+		for node := range s.Nodes() {
+			s.vpids.add(node)
+		}
 	}
 	for _, segment := range sec.Segments {
 		s.segments.Set(segment.ID, segment)

@@ -24,6 +24,7 @@ import (
 type State struct {
 	Header
 	nodes    []Node // by vpid; a vpid that nobody has claimed has no name
+	vpids    nodeIndex
 	jobs     jobTable
 	dstore   dstore
 	sessions sessionTable
@@ -127,6 +128,7 @@ func (s *State) Fork() *State {
 	return &State{
 		Header:   s.Header,
 		nodes:    slices.Clone(s.nodes),
+		vpids:    nodeIndex{*s.vpids.byName.Copy(), *s.vpids.byMember.Copy()},
 		jobs:     s.jobs.fork(),
 		dstore:   s.dstore.fork(),
 		sessions: s.sessions.fork(),

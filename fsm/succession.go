@@ -13,8 +13,8 @@ import (
 // farms of its name, matched by content, and stops those farms.
 func (s *State) succeed(heir *Job) {
 	var earlier []proc.JobID
-	for job := range s.Jobs(0) {
-		if job.ID != heir.ID && job.Farm != nil && job.Spec.Name == heir.Spec.Name && !job.Farm.Covered {
+	for job := range s.jobs.in(s.jobs.farmsNamed.of(heir.Spec.Name)) {
+		if job.ID != heir.ID && !job.Farm.Covered {
 			earlier = append(earlier, job.ID)
 		}
 	}
@@ -43,16 +43,14 @@ func (s *State) succeed(heir *Job) {
 }
 
 // successor returns the latest farm that has taken a job's place, or 0.
-func (s *State) successor(job *Job) (latest proc.JobID) {
+func (s *State) successor(job *Job) proc.JobID {
 	if job.Farm == nil || job.Spec.Name == "" {
 		return 0
 	}
-	for later := range s.Jobs(job.ID + 1) {
-		if later.Farm != nil && later.Spec.Name == job.Spec.Name {
-			latest = later.ID
-		}
+	if latest, _ := s.jobs.farmsNamed.of(job.Spec.Name).Max(); latest > job.ID {
+		return latest
 	}
-	return latest
+	return 0
 }
 
 // twins finds an heir's tasks by content. Equal tasks form a class, which is

@@ -58,10 +58,11 @@ type board struct {
 	seats   map[proc.Vpid]*seat
 	order   []*seat
 	settled bool // no node is in doubt
+	forming bool // more nodes are expected
 }
 
 func newBoard(state *fsm.State, now time.Time, doubted map[proc.Vpid]bool) *board {
-	b := &board{state: state, now: now, seats: map[proc.Vpid]*seat{}, settled: len(doubted) == 0}
+	b := &board{state: state, now: now, seats: map[proc.Vpid]*seat{}, settled: len(doubted) == 0, forming: state.Forming(now.UnixNano())}
 	for node := range state.Nodes() {
 		if node.State.Present() {
 			s := &seat{Node: node, open: node.State == fsm.Up && node.Available() && !doubted[node.Vpid]}

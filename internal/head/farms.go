@@ -19,11 +19,35 @@ type dealer struct {
 	// ceilings holds the nodes that may get tasks, with the most that each may run.
 	ceilings map[proc.Vpid]int
 	queued   [fsm.Lanes]int // not yet granted
+	places   int            // how many tasks those nodes could run if they were idle
 	budget   int            // how many more may run
 	// Each node gets at most its share of the queue and the budget in one deal,
 	// which spreads a small farm; the next deal gives out what is left.
 	queueShare, budgetShare int
 	grants                  []fsm.Grant
+}
+
+// dealers returns one for each running farm, and for as many at the front of each
+// line as could have a task running at once, so a long queue costs no more than a short one.
+func (b *board) dealers(paces *paces) (farms []*dealer) {
+	for job := range b.state.RunningJobs() {
+		if job.Farm != nil && job.Outcome.Cause == fsm.NoCause {
+			farms = append(farms, newDealer(b, job, paces))
+		}
+	}
+	for line := range b.state.QueuedFarms() {
+		taken := 0
+		for job := range line {
+			if job.Outcome.Cause != fsm.NoCause {
+				continue
+			}
+			d := newDealer(b, job, paces)
+			if farms, taken = append(farms, d), taken+min(d.left(), 1); taken >= d.places {
+				break
+			}
+		}
+	}
+	return farms
 }
 
 func newDealer(b *board, job *fsm.Job, paces *paces) *dealer {
@@ -33,6 +57,7 @@ func newDealer(b *board, job *fsm.Job, paces *paces) *dealer {
 		s := b.seats[node.Vpid]
 		if slots += node.Slots; b.takes(s, job.Spec) && (load{}).room(s.Node, d.spec.NodeNeeds()) > 0 {
 			d.ceilings[node.Vpid] = math.MaxInt32
+			d.places += (load{}).room(s.Node, d.spec.Needs)
 		}
 	}
 	for _, host := range job.Spec.Hosts {
@@ -42,7 +67,7 @@ func newDealer(b *board, job *fsm.Job, paces *paces) *dealer {
 	}
 	d.budget = cmp.Or(d.spec.MaxRunning, math.MaxInt32)
 	if d.spec.Ranks > 0 {
-		d.budget = min(d.budget, slots/d.spec.Ranks)
+		d.budget, d.places = min(d.budget, slots/d.spec.Ranks), slots/d.spec.Ranks
 	}
 	for _, hand := range job.Farm.Hands {
 		d.budget -= hand.Width

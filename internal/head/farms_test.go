@@ -27,6 +27,43 @@ func TestEqualFarmsShareAndPriorityDoesNot(t *testing.T) {
 	w.expectHands(third, "[4/4 4/4]")
 }
 
+func TestPlanningLooksOnlyAtTheFrontOfTheQueue(t *testing.T) {
+	chained := func(w *world) fsm.Spec {
+		spec := runOf(1)
+		for job := range w.JobsBack(0) {
+			spec.After = job.ID
+			break
+		}
+		return spec
+	}
+	for name, next := range map[string]func(*world) fsm.Spec{
+		"runs": func(*world) fsm.Spec { return runOf(1) }, "farms": func(*world) fsm.Spec { return farmOf(1) }, "a chain": chained,
+	} {
+		w := newWorld(t, 2, 2, 2)
+		w.apply(&fsm.Drain{Node: 2, Drainage: fsm.Draining})
+		allocations := func(more int) float64 {
+			for range more {
+				w.submit(next(w))
+			}
+			w.plan()
+			return testing.AllocsPerRun(5, w.plan)
+		}
+		if short, long := allocations(20), allocations(2000); long > short+2 {
+			t.Errorf("%s: a plan makes %v allocations for a short queue, and %v for a long one", name, short, long)
+		}
+	}
+}
+
+func TestFarmPassesAQueueThatWaitsForGPUs(t *testing.T) {
+	w := newWorld(t, 4)
+	for range 100 {
+		spec := farmOf(1)
+		spec.Farm.Needs.GPUs = 2
+		w.submit(spec)
+	}
+	w.expectHands(w.submit(farmOf(10)), "[3/3]")
+}
+
 func TestOnlyShortTasksAreDealtAhead(t *testing.T) {
 	for length, ahead := range map[time.Duration]bool{time.Millisecond: true, time.Second: false} {
 		w := newWorld(t, 2)

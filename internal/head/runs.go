@@ -10,14 +10,23 @@ import (
 
 // start starts the parallel jobs that fit, in order. It waits while any node is
 // in doubt, so that a map does not depend on who reconnected first.
-func (b *board) start(jobs []*fsm.Job) (ops []fsm.Op) {
-	// A spawner holds slots while it waits, so what it spawns must not queue behind jobs that want them.
+func (b *board) start() (ops []fsm.Op) {
+	if !b.settled {
+		return nil
+	}
 	spawned := func(job *fsm.Job) bool { return job.Spec.Spawner != nil }
-	first := slices.DeleteFunc(slices.Clone(jobs), func(job *fsm.Job) bool { return !spawned(job) })
-	for i, job := range append(first, slices.DeleteFunc(jobs, spawned)...) {
-		if !b.settled || i > 0 && !slices.ContainsFunc(b.order, func(s *seat) bool { return !s.noRuns }) {
+	open := func(s *seat) bool { return s.Available() && !s.noRuns }
+	tried := false
+	// A spawner holds slots while it waits, so what it spawns must not queue behind jobs that want them.
+	for job := range concat(b.state.QueuedRuns(true), b.state.QueuedRuns(false)) {
+		if tried && !slices.ContainsFunc(b.order, open) {
 			break
 		}
+		// A job from before the launch would be mapped onto the first node to join.
+		if job.Outcome.Cause != fsm.NoCause || b.forming && job.Submitted < b.state.Launched || b.state.AwaitsEarlierRun(job) {
+			continue
+		}
+		tried = true
 		switch ranks, err := b.place(job.Spec); {
 		case err != nil && (b.draining() && !spawned(job) || job.Spec.Parent != nil): // those nodes may be resumed, and a farm waits for more
 		case err != nil && job.Attempt() > 0:

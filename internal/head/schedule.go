@@ -33,26 +33,17 @@ func plan(state *fsm.State, now time.Time, doubted map[proc.Vpid]bool, paces *pa
 	if state.Stopping || state.Idle() {
 		return ops, wait
 	}
-	var runs []*fsm.Job
-	var farms []*dealer
-	b := newBoard(state, now, doubted)
-	paces.advance(now)
-	for job := range concat(state.RunningJobs(), state.PendingJobs()) {
-		before, err := state.Job(job.Spec.After)
-		switch {
-		case job.Outcome.Cause != fsm.NoCause:
-		case job.State == fsm.Pending && err == nil && before.State != fsm.Done:
-			if before.State.Ended() {
-				ops = append(ops, reject(job, fsm.StatusMuster, "not started, because job %d did not succeed", before.ID))
-			}
-		case job.Farm != nil:
-			farms = append(farms, newDealer(b, job, paces))
-		case job.State == fsm.Pending && job.Submitted < state.Launched && state.Forming(now.UnixNano()):
-			wait = min(wait, time.Second) // it would be mapped onto the first node to join
-		case job.State == fsm.Pending && !state.AwaitsEarlierRun(job):
-			runs = append(runs, job)
+	for job := range state.StrandedJobs() {
+		if job.Outcome.Cause == fsm.NoCause {
+			ops = append(ops, reject(job, fsm.StatusMuster, "not started, because job %d did not succeed", job.Spec.After))
 		}
 	}
+	b := newBoard(state, now, doubted)
+	if b.forming {
+		wait = min(wait, time.Second)
+	}
+	paces.advance(now)
+	farms := b.dealers(paces)
 	for _, farm := range farms {
 		judgements, undecided := farm.judge()
 		if ops = append(ops, judgements...); undecided {
@@ -64,7 +55,7 @@ func plan(state *fsm.State, now time.Time, doubted map[proc.Vpid]bool, paces *pa
 	for ; len(classes) > 0 && classes[0][0].spec.Priority > 0; classes = classes[1:] {
 		ops = append(ops, b.deal(classes[0])...)
 	}
-	ops = append(ops, b.start(runs)...)
+	ops = append(ops, b.start()...)
 	for _, class := range classes {
 		ops = append(ops, b.deal(class)...)
 	}
