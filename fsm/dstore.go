@@ -44,6 +44,11 @@ func (sc Scope) path(key string) string {
 	return string(prefix[:]) + key
 }
 
+func scopeOf(path string) Scope {
+	prefix := []byte(path[:scopeSize])
+	return Scope{Kind: ScopeKind(prefix[0]), ID: binary.BigEndian.Uint32(prefix[1:]), Rank: proc.Rank(binary.BigEndian.Uint32(prefix[5:]))}
+}
+
 // CheckScope returns fault.NotFound unless the scope's owner exists.
 func (s *State) CheckScope(sc Scope) error {
 	switch sc.Kind {

@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"iter"
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/fault"
@@ -24,29 +25,42 @@ func (h *history) add(write Item) {
 	}
 }
 
+// since returns the writes after a revision.
+func (d *dstore) since(after uint64) ([]Item, error) {
+	writes, behind := d.history.writes, d.revision-min(after, d.revision)
+	if behind > uint64(len(writes)) {
+		return nil, fault.Compacted.Errorf("compacted: the changes after revision %d are no longer kept; the oldest kept is %d",
+			after, d.revision-uint64(len(writes))+1)
+	}
+	return writes[len(writes)-int(behind):], nil
+}
+
+// Writes yields every write after a revision, with its key's scope. With an error it yields none.
+func (s *State) Writes(after uint64) (iter.Seq2[Scope, Item], error) {
+	writes, err := s.dstore.since(after)
+	return func(yield func(Scope, Item) bool) {
+		for _, write := range writes {
+			scope := scopeOf(write.Key)
+			if write.Key = write.Key[scopeSize:]; !yield(scope, write) {
+				return
+			}
+		}
+	}, err
+}
+
 // Changes returns the writes after a revision to keys with the prefix, stopping
 // once they pass limit bytes, and the revision to continue after.
 func (s *State) Changes(scope Scope, prefix string, after uint64, limit int) ([]Item, uint64, error) {
-	if after >= s.dstore.revision {
-		return nil, after, nil
-	}
-	writes := s.dstore.history.writes
-	behind := s.dstore.revision - after
-	if behind > uint64(len(writes)) {
-		return nil, after, fault.Compacted.Errorf("compacted: the changes after revision %d are no longer kept; the oldest kept is %d",
-			after, s.dstore.revision-uint64(len(writes))+1)
-	}
-	within := scope.path(prefix)
+	writes, err := s.Writes(after)
 	var changes []Item
-	for _, write := range writes[len(writes)-int(behind):] {
+	for owner, write := range writes {
 		after = write.Revision
-		if strings.HasPrefix(write.Key, within) {
-			write.Key = write.Key[scopeSize:]
+		if owner == scope && strings.HasPrefix(write.Key, prefix) {
 			changes = append(changes, write)
 			if limit -= write.Size(); limit < 0 {
 				break
 			}
 		}
 	}
-	return changes, after, nil
+	return changes, after, err
 }

@@ -22,45 +22,6 @@ const (
 	scaleTasks = 10_000
 )
 
-// figures collects each trial's measurements by unit, and reports their medians.
-type figures struct {
-	b      *testing.B
-	values map[string][]float64
-}
-
-func newFigures(b *testing.B) figures {
-	f := figures{b, map[string][]float64{}}
-	b.Cleanup(func() {
-		b.ReportMetric(0, "ns/op")
-		for unit, values := range f.values {
-			slices.Sort(values)
-			b.ReportMetric((values[(len(values)-1)/2]+values[len(values)/2])/2, unit)
-		}
-	})
-	return f
-}
-
-func (f figures) add(unit string, value float64) {
-	f.values[unit] = append(f.values[unit], value)
-	if testing.Verbose() {
-		fmt.Printf("%s %s: %.4g %s\n", time.Now().Format("15:04:05"), f.b.Name(), value, unit)
-	}
-}
-
-func (f figures) addTime(what string, took time.Duration) { f.add(what+"-ms", took.Seconds()*1000) }
-
-func (f figures) time(what string, do func()) {
-	began := time.Now()
-	do()
-	f.addTime(what, time.Since(began))
-}
-
-func cpuTime() time.Duration {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // cannot fail for this process
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-}
-
 // scaleTrial takes the measurements that are the same for faked and real nodes.
 type scaleTrial struct {
 	figures
@@ -73,16 +34,19 @@ type scaleTrial struct {
 func (s scaleTrial) asked() string { return nodeName(9) }
 
 func (s scaleTrial) commit() {
-	for range 9 {
+	const commits = 9
+	before := cpuTime()
+	for range commits {
 		s.time("commit", func() { s.all.broadcast(s.b, s.asked(), make([]byte, 256)) })
 	}
+	s.addTime("commit-cpu", (cpuTime()-before)/commits)
 }
 
 func (s scaleTrial) farm() {
 	g := s.all[s.asked()]
 	tasks, err := client.Array(fmt.Sprint("1-", scaleTasks))
 	check(s.b, err)
-	s.time("farm", func() {
+	s.work("farm", func() {
 		id, err := g.SubmitFarm(s.b.Context(), client.FarmSpec{Tasks: tasks, Command: []string{"true"}, MaxRunning: 4 * len(s.all)})
 		check(s.b, err)
 		equal(s.b, "tasks done", awaitSuccess(s.b, g, id).Done, scaleTasks)
@@ -186,13 +150,13 @@ func (s scaleTrial) fence(what string, f *fenceTimer, byNode bool) {
 	f.ready.Add(len(s.all))
 	f.ended.Add(len(s.all))
 	var id proc.JobID
-	s.time("launch", func() {
+	s.work("launch", func() {
 		var err error
 		id, err = g.Submit(s.b.Context(), client.RunSpec{Apps: []client.App{{Argv: []string{"true"}, Ranks: scaleRanks * len(s.all)}}})
 		check(s.b, err)
 		f.ready.Wait()
 	})
-	s.time(what, func() {
+	s.work(what, func() {
 		close(f.start)
 		f.ended.Wait()
 	})
@@ -218,7 +182,7 @@ func scaleFaked(f figures, nodes int) {
 	var c *fakedCluster
 	s := scaleTrial{figures: f, timeout: max(6*time.Second, time.Duration(nodes)*60*time.Millisecond)}
 	heap := liveHeap()
-	f.time("form", func() {
+	f.work("form", func() {
 		c = fakery{nodes: nodes, slots: scaleRanks, dilation: nodes / 25, nodeTimeout: s.timeout, task: succeed, part: ranks.run}.start(f.b)
 	})
 	defer c.stop()
@@ -250,7 +214,7 @@ func BenchmarkScaleReal(b *testing.B) {
 	for b.Loop() {
 		var c *cluster
 		s := scaleTrial{figures: f, timeout: 15 * time.Second}
-		f.time("form", func() { c = up(b, nodes, "--slots", strconv.Itoa(scaleRanks), "--node-timeout", s.timeout.String()) })
+		f.work("form", func() { c = up(b, nodes, "--slots", strconv.Itoa(scaleRanks), "--node-timeout", s.timeout.String()) })
 		pids := c.nodes()
 		s.all, s.kill = dialAll(b, c.dir, nodes), func(names ...string) { // without killNodes's waits, which would hide a failover
 			victims := slices.DeleteFunc(slices.Clone(pids), func(n node) bool { return !slices.Contains(names, n.Name) })

@@ -59,13 +59,13 @@ func (c *cluster) timeLines(f figures, what string, want int, args ...string) {
 	var got lineCounter
 	cmd := c.command(args...)
 	cmd.Stdout = &got
-	f.addTime(what, cmd.start().wait().expect(0).cmd.took)
+	f.work(what, func() { cmd.start().wait().expect(0) })
 	equal(c.t, "lines of "+what, int(got), want)
 }
 
 func timeList[T any](f figures, what string, want int, list iter.Seq2[T, error]) {
 	got := 0
-	f.time(what, func() {
+	f.work(what, func() {
 		for _, err := range list {
 			if got++; err != nil {
 				f.b.Fatal(err)
@@ -78,7 +78,7 @@ func timeList[T any](f figures, what string, want int, list iter.Seq2[T, error])
 // timePages follows an HTTP list to its end. Each item has the field once.
 func (r reader) timePages(f figures, what string, want int, base, path, field string) {
 	got := 0
-	f.time(what, func() {
+	f.work(what, func() {
 		for body := ""; path != ""; got += strings.Count(body, `"`+field+`":`) {
 			body, path = r.get(base+path, 200)
 		}
@@ -94,12 +94,12 @@ func BenchmarkWidthKeys(b *testing.B) {
 		c, ctx, value := up(f.b, 3), f.b.Context(), make([]byte, 256)
 		defer c.stop()
 		g := c.dial("")
-		f.time("put", func() {
+		f.work("put", func() {
 			spread(f.b, keys, 512, func(i int) error { _, err := g.Put(ctx, widthKey(i), value); return err })
 		})
 		timeList(f, "ls-go", keys, g.List(ctx, "key/"))
 		c.timeLines(f, "ls-cli", keys, "kv", "ls")
-		f.time("del", func() {
+		f.work("del", func() {
 			spread(f.b, keys, 512, func(i int) error { _, err := g.Delete(ctx, widthKey(i)); return err })
 		})
 	})
@@ -118,7 +118,7 @@ func BenchmarkWidthWatchers(b *testing.B) {
 		write := func(key string) {
 			spread(f.b, writes, 1, func(int) error { _, err := writer.Put(ctx, key, make([]byte, 256)); return err })
 		}
-		f.time("alone", func() { write("unwatched") })
+		f.work("alone", func() { write("unwatched") })
 		for range watchers {
 			g := c.dial(c.head())
 			go func() {
@@ -131,8 +131,8 @@ func BenchmarkWidthWatchers(b *testing.B) {
 				}
 			}()
 		}
-		f.time("unwatched", func() { write("unwatched") })
-		f.time("watched", func() {
+		f.work("unwatched", func() { write("unwatched") })
+		f.work("watched", func() {
 			write("watched")
 			for range watchers {
 				check(f.b, <-seen)
@@ -158,7 +158,7 @@ func queueJobs(f figures, kind string, jobs int) {
 	g, options := c.dial(""), client.JobOptions{Dir: c.path(), Env: c.env}
 	one, err := client.Array("1")
 	check(f.b, err)
-	f.time("submit", func() {
+	f.work("submit", func() {
 		spread(f.b, jobs, 8, func(int) (err error) {
 			if kind == "farm" {
 				_, err = g.SubmitFarm(ctx, client.FarmSpec{JobOptions: options, Tasks: one, Command: []string{"true"}})
@@ -171,7 +171,7 @@ func queueJobs(f figures, kind string, jobs int) {
 	timeList(f, "jobs-go", jobs+1, g.Jobs(ctx))
 	c.timeLines(f, "jobs-cli", jobs+2, "jobs")
 	c.reader(f.b).timePages(f, "jobs-http", jobs+1, c.httpURL(0), "/v1/jobs?limit=4096", "kind")
-	f.time("drain", func() {
+	f.work("drain", func() {
 		c.run("cancel", blocker)
 		awaitStatus(f.b, g, "the jobs to end", func(s client.Status) bool { return s.Pending+s.Running == 0 })
 	})
@@ -190,7 +190,7 @@ func BenchmarkWidthTasks(b *testing.B) {
 		c.env = append(c.env, "MUSTER_DIR="+string(faked.dir))
 		c.write("input", strings.ReplaceAll(seq(1, tasks), "\n", "/of/the/survey/sample.fastq\n"))
 		c.timeLines(f, "each-accept", 1, "farm", "--detach", "--each", "input", "echo")
-		f.time("each-run", func() { awaitSuccess(f.b, g, 1) })
+		f.work("each-run", func() { awaitSuccess(f.b, g, 1) })
 		c.timeLines(f, "ps-cli", tasks+1, "ps", "1")
 		c.timeLines(f, "ps-json", tasks+1, "ps", "1", "--json")
 		c.timeLines(f, "ps-failed", 1, "ps", "1", "--state", "failed")
@@ -217,23 +217,23 @@ func BenchmarkWidthState(b *testing.B) {
 		defer c.stop()
 		_, _ = rand.Read(value)
 		g, keys := c.dial(""), megabytes*250
-		f.time("fill", func() {
+		f.work("fill", func() {
 			spread(f.b, keys, 256, func(i int) error { _, err := g.Put(ctx, widthKey(i), value); return err })
 		})
 		answers := func(node string) {
 			c.await(node+" to answer", func() bool { return c.try("kv", "get", "--via", node, widthKey(keys-1)).stdout == string(value) })
 		}
-		f.time("join", func() {
+		f.work("join", func() {
 			c.startDaemon("late")
 			answers("late")
 		})
 		voter := c.othersThan(c.head())[0]
-		f.time("restart-voter", func() {
+		f.work("restart-voter", func() {
 			c.kill(c.node(voter).PID)
 			answers(voter)
 		})
 		f.time("down", func() { c.run("down") })
-		f.time("resume", func() {
+		f.work("resume", func() {
 			c.run("up")
 			answers(voter)
 		})

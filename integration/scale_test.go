@@ -2,9 +2,11 @@ package integration
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/fsm"
 )
 
 // crowd is a client of each daemon of a cluster, by name.
@@ -81,5 +83,43 @@ func TestHeadSendsNoMoreInALargerCluster(t *testing.T) {
 				t.Errorf("the head sends %+v", load)
 			}
 		})
+	}
+}
+
+func TestEachWatchGetsItsOwnChangesAmongOthers(t *testing.T) {
+	g, _ := startFakedNodes(t, 1)
+	ctx, ofNode := t.Context(), client.OfNode(0)
+	watch := func(prefix string, options ...client.Option) <-chan string {
+		seen := make(chan string, 1)
+		go func() {
+			var keys []string
+			for entry, err := range g.Watch(ctx, prefix, 0, options...) {
+				if keys = append(keys, entry.Key); err != nil || strings.HasSuffix(entry.Key, "end") {
+					seen <- fmt.Sprint(keys, err)
+					return
+				}
+			}
+		}()
+		return seen
+	}
+	wants := map[string]<-chan string{
+		"[a ab abc abend] <nil>": watch("a"), "[ab abc abend] <nil>": watch("ab"), "[b end] <nil>": watch("", ofNode), "[quiet-end] <nil>": watch("quiet"),
+	}
+	put := func(key string, size int, options ...client.Option) {
+		_, err := g.Put(ctx, key, make([]byte, size), options...)
+		check(t, err)
+	}
+	for _, key := range []string{"a", "ab", "b", "abc"} {
+		put(key, 1)
+	}
+	put("b", 1, ofNode)
+	for range fsm.HistorySize>>20 + 1 { // which pushes all that is before it out of the history
+		put("bulk", 1<<20)
+	}
+	put("abend", 1)
+	put("end", 1, ofNode)
+	put("quiet-end", 1)
+	for want, seen := range wants {
+		equal(t, "changes", <-seen, want)
 	}
 }

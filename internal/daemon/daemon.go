@@ -153,7 +153,7 @@ func (d *Daemon) serve(cluster string, custody *custody) {
 	results{reader}.register(mux)
 	probe{reader, &d.config}.register(mux)
 	queries{reader, cluster}.register(mux)
-	keys{reader}.register(mux)
+	keys{reader, newWatches(reader)}.register(mux)
 	jobs{reader}.register(mux)
 	streams := streams{reader, d.endpoint, d.config.Link, custody.spool, d.config.Dir}
 	streams.register(mux)

@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/muster-hpc/muster/fsm"
@@ -10,7 +9,10 @@ import (
 )
 
 // keys answers writes, and reads of the dstore.
-type keys struct{ reader }
+type keys struct {
+	reader
+	watches *watches
+}
 
 func (k keys) register(mux *transport.Mux) {
 	api.Commit.Handle(mux, k.commit)
@@ -70,10 +72,5 @@ func (k keys) watch(ctx context.Context, q api.WatchQuery) (changes api.Changes,
 			return api.Changes{Next: state.Revision()}, state.CheckScope(q.Scope)
 		})
 	}
-	changes.Next = *q.After
-	outage := k.hold(ctx, func(state *fsm.State) bool {
-		changes.Items, changes.Next, err = state.Changes(q.Scope, q.Prefix, changes.Next, pageBytes)
-		return err != nil || len(changes.Items) > 0
-	})
-	return changes, cmp.Or(err, outage)
+	return k.watches.changes(ctx, topic{q.Scope, q.Prefix}, *q.After)
 }
