@@ -13,6 +13,9 @@ import (
 // The calls. Each is harmless to repeat, on the same daemon or another.
 const (
 	Commit transport.Method[[]fsm.Command, Committed] = "submit"
+	// A client waits for a turn, under a random number, before it commits more than one chunk's worth.
+	AwaitTurn transport.Method[uint64, transport.None] = "turn"
+	EndTurn   transport.Method[uint64, transport.None] = "endturn"
 
 	GetStatus transport.Method[transport.None, Status]      = "status"
 	Nodes     transport.Method[transport.None, []Node]      = "nodes"

@@ -41,10 +41,8 @@ func (l *ledger) see(index uint64) {
 // Commit has an operation applied once, and returns its refusal as the error.
 func (s *Session) Commit(ctx context.Context, op fsm.Op) (fsm.Result, error) {
 	command, chunks := fsm.Encode(op, rand.Uint64())
-	for some := range slices.Chunk(chunks, chunksPerCall) {
-		if _, err := Call(ctx, s, api.Commit, some); err != nil {
-			return fsm.Result{}, err
-		}
+	if err := s.stage(ctx, chunks); err != nil {
+		return fsm.Result{}, err
 	}
 	for {
 		sent, err := s.commits.Do(ctx, command)
@@ -61,6 +59,20 @@ func (s *Session) Commit(ctx context.Context, op fsm.Op) (fsm.Result, error) {
 	}
 }
 
+func (s *Session) stage(ctx context.Context, chunks []fsm.Command) error {
+	end, err := s.awaitTurn(ctx, chunks)
+	if err != nil {
+		return err
+	}
+	defer end()
+	for some := range slices.Chunk(chunks, chunksPerCall) {
+		if _, err := Call(ctx, s, api.Commit, some); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 type outcome struct {
 	result    fsm.Result
 	uncertain bool // an earlier attempt may have got through
@@ -69,6 +81,11 @@ type outcome struct {
 // sendCommands commits in one call the writes that gathered during the last.
 // They would have waited as long for the head's next entry.
 func (s *Session) sendCommands(commands []fsm.Command) ([]outcome, error) {
+	end, err := s.awaitTurn(context.Background(), commands)
+	if err != nil {
+		return nil, err
+	}
+	defer end()
 	request := fsm.Request{Client: s.client, Floor: s.serial, Seen: s.seen.Load()}
 	for i := range commands {
 		request.Serial = s.serial

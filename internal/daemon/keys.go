@@ -16,6 +16,7 @@ type keys struct {
 
 func (k keys) register(mux *transport.Mux) {
 	api.Commit.Handle(mux, k.commit)
+	(&turns{reader: k.reader}).register(mux)
 	api.Get.Handle(mux, k.get)
 	api.Peek.HandleInstantly(mux, k.peek)
 	api.List.Handle(mux, k.list)
