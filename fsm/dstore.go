@@ -91,20 +91,29 @@ type stored struct {
 type dstore struct {
 	keys     btree.Map[string, stored]
 	revision uint64
+	size     int // of the keys and values
 	history  history
 }
 
-func (d *dstore) fork() dstore { return dstore{keys: *d.keys.Copy(), revision: d.revision} }
+func (d *dstore) fork() dstore {
+	return dstore{keys: *d.keys.Copy(), revision: d.revision, size: d.size}
+}
 
 func (d *dstore) put(path string, value proc.Value) {
 	d.revision++
-	d.keys.Set(path, stored{value, d.revision})
+	next := stored{value, d.revision}
+	if last, ok := d.keys.Set(path, next); ok {
+		d.size -= last.size(path)
+	}
+	d.size += next.size(path)
 	d.history.add(Item{Key: path, Value: value, Revision: d.revision})
 }
 
 func (d *dstore) remove(path string) {
 	d.revision++
-	d.keys.Delete(path)
+	if last, ok := d.keys.Delete(path); ok {
+		d.size -= last.size(path)
+	}
 	d.history.add(Item{Key: path, Revision: d.revision, Deleted: true})
 }
 
@@ -180,7 +189,11 @@ func (op *Put) apply(s *State) Result {
 	if err := op.admit(s); err != nil {
 		return refuseWith(err)
 	}
-	s.dstore.put(op.Scope.path(op.Key), op.Value)
+	path := op.Scope.path(op.Key)
+	if err := s.dstore.checkRoom(path, stored{value: op.Value}); err != nil {
+		return refuseWith(err)
+	}
+	s.dstore.put(path, op.Value)
 	return Result{Revision: s.dstore.revision}
 }
 

@@ -38,6 +38,9 @@ func (op *Submit) check(s *State) error {
 	if s.Stopping {
 		return fault.Invalid.Errorf("the cluster is stopping")
 	}
+	if err := s.jobs.checkRoom(spec); err != nil {
+		return err
+	}
 	if len(spec.Apps) == 0 || slices.ContainsFunc(spec.Apps, func(a App) bool { return len(a.Argv) == 0 }) {
 		return fault.Invalid.Errorf("a job needs a command")
 	}

@@ -148,6 +148,7 @@ func (s *State) absorb(sec *section) {
 	}
 	for _, item := range sec.Keys {
 		s.dstore.keys.Load(item.Key, stored{item.Value, item.Revision})
+		s.dstore.size += item.Size()
 	}
 	for client, session := range sec.Sessions {
 		s.sessions.add(client, session)
