@@ -108,7 +108,9 @@ func TestNodeThatIsSlowOverOneEntryIsNotLost(t *testing.T) {
 	finish, head := c.startEverywhere(3), c.head()
 	slow := c.node(c.othersThan(head)[0])
 	c.run("kv", "put", fmt.Sprint(slow.PID), "", "--via", head)
+	asked := c.start("status", "--via", slow.Name)
 	c.await("its lease to run out", func() bool { return c.paused(slow.Name) })
+	asked.wait().expect(0)
 	finish()
 	c.expectNoLoss()
 }

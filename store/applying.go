@@ -8,3 +8,6 @@ func (r *Replica) Applying() bool {
 	r.mu.RUnlock()
 	return false
 }
+
+// Reached is Index, without waiting for an entry that is being applied.
+func (r *Replica) Reached() uint64 { return r.reached.Load() }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/muster-hpc/muster/fsm"
 	"github.com/muster-hpc/muster/internal/notify"
@@ -31,6 +32,7 @@ func (e *entry) size() int { return len(e.Data) + 128 }
 type Replica struct {
 	applied notify.Signal
 	changed notify.Signal // only when the state's Changed moves
+	reached atomic.Uint64
 
 	mu         sync.RWMutex
 	state      *fsm.State
@@ -96,6 +98,7 @@ func (r *Replica) apply(index uint64, data []byte) ([]fsm.Result, error) {
 		r.recentSize -= r.recent[0].size()
 		r.recent[0] = entry{}
 	}
+	r.reached.Store(index)
 	r.applied.Raise()
 	if r.state.Changed == index {
 		r.changed.Raise()
@@ -109,6 +112,7 @@ func (r *Replica) restore(snapshot *fsm.State) {
 	defer r.mu.Unlock()
 	if snapshot.Index > r.state.Index {
 		r.state, r.recent, r.recentSize = snapshot, nil, 0
+		r.reached.Store(snapshot.Index)
 		r.applied.Raise()
 		r.changed.Raise()
 	}

@@ -137,7 +137,7 @@ func Start(config Config) (*Daemon, error) {
 	d.http = d.serveHTTP(secret, queries{custody.reader, secret.Cluster()}.all(), addrs)
 
 	if err = d.store.Start(); err == nil {
-		d.endpoint.Serve(d.store.Index)
+		d.endpoint.Serve(d.store.Reached)
 		err = cmp.Or(config.Dir.SaveWebCredentials(secret), d.agent.publish(config.Aliases))
 	}
 	if err != nil {
