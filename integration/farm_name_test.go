@@ -1,6 +1,9 @@
 package integration
 
-import "testing"
+import (
+	"path/filepath"
+	"testing"
+)
 
 func TestResubmissionSkipsWhatIsDoneByContent(t *testing.T) {
 	t.Parallel()
@@ -53,4 +56,27 @@ func TestPrunedFarmsFreeTheirOutputAndStayGone(t *testing.T) {
 	c.try("logs", "1").expect(1, "not found")
 	equal(t, "the next id", c.farm("--array", "1", "true"), "3")
 	equal(t, "runs", len(lines(c.read("ran"))), 50)
+}
+
+func TestPrunedFarmsStayGoneAfterASnapshot(t *testing.T) {
+	t.Parallel()
+	c := up(t, 3)
+	for range 2 {
+		c.tryFarm("1-20", "echo {} >> ran").expect(0)
+	}
+	c.run("prune", "1")
+	for range 3 { // enough for the log to be compacted
+		c.command("kv", "put", "ballast", "-").withInput(make([]byte, 12<<20)).start().wait().expect(0)
+	}
+	c.await("a snapshot on every voter", func() bool {
+		snapshots, _ := filepath.Glob(filepath.Join(c.dir, "nodes", "*", "raft-*", "snapshots", "*[0-9]"))
+		return len(snapshots) >= 3
+	})
+	for _, name := range append(c.othersThan(c.head()), c.head()) { // so the next head has begun from one
+		c.killDaemon(name)
+	}
+	equal(t, "the next id", c.farm("--array", "1", "true"), "3")
+	c.run("wait", "3")
+	equal(t, "jobs", len(decode[[]job](c, "jobs")), 2)
+	equal(t, "runs", len(lines(c.read("ran"))), 40)
 }

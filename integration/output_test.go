@@ -98,10 +98,14 @@ func TestRunPipedIntoHead(t *testing.T) {
 }
 
 func TestFloodOfOutputDisturbsNothing(t *testing.T) {
+	flood(t, "yes $(printf %0100d 0) | head -c 400000000")
+}
+
+func flood(t *testing.T, script string) {
 	const memoryLimit = 150 << 20 // far less than is printed
 	c := up(t, 3)
 	term := c.status().Term
-	run := c.command("run", "-n", "2", "--map-by", "node", "sh", "-c", "yes $(printf %0100d 0) | head -c 400000000")
+	run := c.command("run", "-n", "2", "--map-by", "node", "sh", "-c", script)
 	run.Stdout = nil
 	for run.start(); run.running(); time.Sleep(100 * time.Millisecond) {
 		s := parse[status](t, c.try("status", "--json").expect(0).expectWithin(time.Second).stdout)

@@ -66,6 +66,11 @@ func TestStressOfAResubmission(t *testing.T) {
 	calm()
 }
 
+func TestStressOfOutput(t *testing.T) {
+	needStress(t)
+	flood(t, "timeout 30 yes $(printf %0100d 0); true")
+}
+
 // overload has many clients write at once, through every node, and requires that no daemon needs more than so much memory.
 func overload(t *testing.T, clients, writes, size int, limitMiB float64) {
 	c := up(t, 3)
