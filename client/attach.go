@@ -11,7 +11,6 @@ import (
 
 	"github.com/muster-hpc/muster/fsm"
 	"github.com/muster-hpc/muster/internal/api"
-	"github.com/muster-hpc/muster/internal/connect"
 	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/internal/keeper"
 	"github.com/muster-hpc/muster/internal/notify"
@@ -196,10 +195,10 @@ func (f *follower) copyPart(ctx context.Context, query api.OutputQuery, part int
 		complete()
 	}()
 	var decoder spool.Decoder
-	for !whole(f.latest.Load()) {
-		piece, err := connect.Call(ctx, f.client.session, api.ReadOutput, query)
+	for pieces := (readAhead{session: f.client.session, query: query}); !whole(f.latest.Load()); {
+		piece, err := pieces.next(ctx)
 		if errors.Is(err, fault.Evicted) {
-			return copied{query.Offset, err}
+			return copied{offset.Load(), err}
 		} else if ctx.Err() != nil {
 			break
 		} else if err == nil {
@@ -209,10 +208,9 @@ func (f *follower) copyPart(ctx context.Context, query api.OutputQuery, part int
 			f.fail(err)
 			break
 		}
-		query.Offset += int64(len(piece.Data))
-		if offset.Store(query.Offset); piece.End {
+		if offset.Add(int64(len(piece.Data))); piece.End {
 			break
 		}
 	}
-	return copied{bytes: query.Offset}
+	return copied{bytes: offset.Load()}
 }

@@ -104,8 +104,11 @@ func (c *Client) Get(ctx context.Context, key string, opts ...Option) (Entry, er
 	if o.stale {
 		method = api.Peek
 	}
-	item, err := connect.Call(ctx, c.session, method, api.KeyQuery{Scope: o.scope, Key: key})
-	return entryOf(item), err
+	stored, err := connect.Call(ctx, c.session, method, api.KeyQuery{Scope: o.scope, Key: key})
+	if err != nil {
+		return Entry{}, err
+	}
+	return entryOf(stored.Item(key)), nil
 }
 
 // List yields in order the entries whose keys have a prefix. A long list is

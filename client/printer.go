@@ -30,13 +30,14 @@ type printer struct {
 	job     proc.JobID
 	alone   bool // with one rank there is nothing to mix with
 
-	mu      *sync.Mutex
-	partial map[source][]byte
-	prompt  *time.Timer
+	mu       *sync.Mutex
+	partial  map[source][]byte
+	overlong map[source]bool // in a line that could not be kept whole
+	prompt   *time.Timer
 }
 
 func newPrinter(streams Streams, job proc.JobID, alone bool) *printer {
-	return &printer{streams: streams, mu: streams.turn, job: job, alone: streams.Label == nil && (alone || streams.Rank != nil), partial: map[source][]byte{}}
+	return &printer{streams: streams, mu: streams.turn, job: job, alone: streams.Label == nil && (alone || streams.Rank != nil), partial: map[source][]byte{}, overlong: map[source]bool{}}
 }
 
 func (p *printer) print(decoder *spool.Decoder, data []byte) error {
@@ -58,9 +59,16 @@ func (p *printer) add(rank proc.Rank, stream spool.Stream, data []byte) error {
 	}
 	from := source{rank, stream}
 	held := p.partial[from]
-	whole := bytes.LastIndexByte(data, '\n') + 1
-	if p.alone || whole == 0 && len(held)+len(data) > maxLine {
-		whole = len(data)
+	whole := len(data)
+	switch {
+	case p.alone:
+	case bytes.IndexByte(data, '\n') >= 0: // many times faster than searching backwards
+		whole = bytes.LastIndexByte(data, '\n') + 1
+		delete(p.overlong, from)
+	case p.overlong[from] || len(held)+len(data) > maxLine:
+		p.overlong[from] = true
+	default:
+		whole = 0
 	}
 	if whole > 0 {
 		if err := p.write(from, held, data[:whole]); err != nil {

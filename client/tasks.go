@@ -17,6 +17,7 @@ import (
 	"github.com/muster-hpc/muster/internal/connect"
 	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/proc"
+	"github.com/muster-hpc/muster/transport"
 )
 
 const (
@@ -91,7 +92,7 @@ type taskPrinter struct {
 // span is one read, which covers the output of neighbouring tasks.
 type span struct {
 	api.SegmentQuery
-	data []byte
+	read transport.Cargo
 	err  error
 }
 
@@ -116,7 +117,7 @@ func (t *taskPrinter) fetch(ctx context.Context, items []api.TaskOutput) map[pro
 	for _, s := range spans {
 		turns <- struct{}{}
 		reading.Go(func() {
-			s.data, s.err = connect.Call(ctx, t.session, api.ReadSegment, s.SegmentQuery)
+			s.read, s.err = connect.Call(ctx, t.session, api.ReadSegment, s.SegmentQuery)
 			<-turns
 		})
 	}
@@ -167,12 +168,13 @@ func (t *taskPrinter) printTask(ctx context.Context, item api.TaskOutput, s *spa
 
 func (t *taskPrinter) read(ctx context.Context, s *span, segment fsm.SegmentID, offset, end int64) ([]byte, error) {
 	if s == nil {
-		return connect.Call(ctx, t.session, api.ReadSegment, api.SegmentQuery{Segment: segment, Offset: offset, Size: min(end-offset, api.MaxSegmentRead)})
+		read, err := connect.Call(ctx, t.session, api.ReadSegment, api.SegmentQuery{Segment: segment, Offset: offset, Size: min(end-offset, api.MaxSegmentRead)})
+		return read.Data, err
 	}
 	if s.err != nil {
 		return nil, s.err
 	}
-	return s.data[offset-s.Offset : end-s.Offset], nil
+	return s.read.Data[offset-s.Offset : end-s.Offset], nil
 }
 
 type tagWriter struct {

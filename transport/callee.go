@@ -22,7 +22,7 @@ type callee struct {
 	work     chan func()
 	idle     atomic.Int32
 	latest   atomic.Uint64 // the last call to arrive
-	gathered []byte        // instant answers that are not sent yet; for the reader only
+	gathered message       // instant answers that are not sent yet; for the reader only
 
 	mu      sync.Mutex
 	serving map[uint64]context.CancelFunc
@@ -52,8 +52,8 @@ func (c *callee) dispatch(call uint64, body []byte) error {
 	c.serving[call] = cancel
 	c.mu.Unlock()
 	c.start(func() {
-		if frame := answer(ctx, handler, call, request); frame != nil {
-			_ = c.conn.out.send(ctx, c.conn.ctx, frame, call == c.latest.Load()) // fails only if nobody waits for it
+		if m := answer(ctx, handler, call, request); m.frames != nil {
+			_ = c.conn.out.send(ctx, c.conn.ctx, m, call == c.latest.Load()) // fails only if nobody waits for it
 		}
 		c.cancel(call)
 		<-c.slots
@@ -61,18 +61,21 @@ func (c *callee) dispatch(call uint64, body []byte) error {
 	return nil
 }
 
-// answer returns a call's sealed reply or error, or nil if it failed once ctx had ended.
-func answer(ctx context.Context, handler handler, call uint64, request []byte) []byte {
-	frame, err := handler.serve(ctx, request, newFrame(replyFrame, call))
+// answer returns a call's sealed reply or error, or nothing if it failed once ctx had ended.
+func answer(ctx context.Context, handler handler, call uint64, request []byte) message {
+	reply, err := handler.serve(ctx, request, newFrame(replyFrame, call))
 	if err == nil {
-		frame, err = seal(frame)
+		err = reply.seal()
 	}
-	// An error that the closing connection caused would pass for a refusal,
-	// though the handler may have acted.
-	if err != nil && ctx.Err() == nil {
-		frame, _ = seal(wire.Append(newFrame(errorFrame, call), fault.From(err)))
+	switch {
+	case err == nil:
+		return reply
+	case ctx.Err() != nil:
+		// An error that the closing connection caused would pass for a refusal,
+		// though the handler may have acted.
+		return message{}
 	}
-	return frame
+	return sealed(wire.Append(newFrame(errorFrame, call), fault.From(err)))
 }
 
 func (c *callee) cancel(call uint64) {
@@ -105,13 +108,11 @@ func (c *callee) awaitWork() (work func()) {
 // dismiss ends the idle workers, once the reader has ended.
 func (c *callee) dismiss() { close(c.work) }
 
-func (c *callee) gather(frame []byte) error {
-	if c.gathered == nil {
-		c.gathered = frame
-	} else {
-		c.gathered = append(c.gathered, frame...)
+func (c *callee) gather(m message) error {
+	if c.gathered.frames != nil {
+		m.frames = append(c.gathered.frames, m.frames...)
 	}
-	if len(c.gathered) < coalesceSize {
+	if c.gathered = m; m.cargo == nil && len(m.frames) < coalesceSize {
 		return nil
 	}
 	return c.flush()
@@ -119,9 +120,9 @@ func (c *callee) gather(frame []byte) error {
 
 // flush holds the reader up while the peer does not read, which bounds the answers in memory.
 func (c *callee) flush() error {
-	frames := c.gathered
-	if c.gathered = nil; frames == nil {
+	m := c.gathered
+	if c.gathered = (message{}); m.frames == nil {
 		return nil
 	}
-	return c.conn.out.send(c.conn.ctx, c.conn.ctx, frames, true)
+	return c.conn.out.send(c.conn.ctx, c.conn.ctx, m, true)
 }

@@ -103,10 +103,11 @@ func (c *Conn) call(ctx context.Context, method string, request any) ([]byte, er
 	c.mu.Unlock()
 
 	frame := append(append(newFrame(requestFrame, call), byte(len(method))), method...)
-	frame, err := seal(wire.Append(frame, request))
+	m := message{frames: wire.Append(frame, request)}
+	err := m.seal()
 	if err == nil {
 		// The socket then has room, so the write cannot outlast ctx.
-		err = c.out.send(ctx, c.ctx, frame, alone && len(frame) <= leastSocketBuffer)
+		err = c.out.send(ctx, c.ctx, m, alone && len(m.frames) <= leastSocketBuffer)
 	}
 	if err == nil {
 		select {
@@ -118,7 +119,7 @@ func (c *Conn) call(ctx context.Context, method string, request any) ([]byte, er
 			}
 			err = c.Err()
 		case <-ctx.Done():
-			c.out.push(signalFrame(cancelFrame, call))
+			c.out.push(sealed(newFrame(cancelFrame, call)))
 			err = ctx.Err()
 		}
 	}
@@ -178,7 +179,7 @@ func (c *Conn) read() error {
 		case cancelFrame:
 			c.callee.cancel(call)
 		case pingFrame:
-			c.out.push(signalFrame(pongFrame, 0))
+			c.out.push(sealed(newFrame(pongFrame, 0)))
 		case pongFrame:
 		default:
 			err = fmt.Errorf("unknown frame kind %d", kind)
@@ -220,7 +221,7 @@ func (c *Conn) watch(patience time.Duration) {
 			continue
 		}
 		silent++
-		c.out.push(signalFrame(pingFrame, 0))
+		c.out.push(sealed(newFrame(pingFrame, 0)))
 	}
 	c.fail(fmt.Errorf("no answer for %v", patience))
 }

@@ -29,18 +29,33 @@ func newFrame(kind frameKind, call uint64) []byte {
 	return binary.BigEndian.AppendUint64(frame, call)
 }
 
-// seal gives a finished frame its length.
-func seal(frame []byte) ([]byte, error) {
-	size := len(frame) - lengthSize
-	if size > wire.MaxFrame {
-		return nil, fault.Invalid.Errorf("a message of %d bytes is over the limit of %d", size, wire.MaxFrame)
-	}
-	binary.BigEndian.PutUint32(frame, uint32(size))
-	return frame, nil
+// message is frames to be written, of which the last may end in cargo.
+type message struct {
+	frames []byte
+	cargo  []byte // longer than coalesceSize, so nothing is ever appended to it
 }
 
-// signalFrame returns a sealed frame with no body.
-func signalFrame(kind frameKind, call uint64) []byte {
-	frame, _ := seal(newFrame(kind, call))
-	return frame
+func (m *message) load(cargo []byte) {
+	if len(cargo) > coalesceSize {
+		m.cargo = cargo
+	} else {
+		m.frames = append(m.frames, cargo...)
+	}
+}
+
+// seal gives a message of one finished frame its length.
+func (m message) seal() error {
+	size := len(m.frames) + len(m.cargo) - lengthSize
+	if size > wire.MaxFrame {
+		return fault.Invalid.Errorf("a message of %d bytes is over the limit of %d", size, wire.MaxFrame)
+	}
+	binary.BigEndian.PutUint32(m.frames, uint32(size))
+	return nil
+}
+
+// sealed is for a frame that cannot be too long.
+func sealed(frame []byte) message {
+	m := message{frames: frame}
+	_ = m.seal()
+	return m
 }

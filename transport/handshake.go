@@ -128,7 +128,7 @@ func (d *Dialer) open(ctx context.Context, addr string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return secured{tls.Client(conn, config)}, nil
+	return underTLS(tls.Client, conn, config), nil
 }
 
 func (d *Dialer) greet(conn net.Conn, to proc.MemberID, channel Channel) (Welcome, error) {
@@ -148,9 +148,3 @@ func (d *Dialer) greet(conn net.Conn, to proc.MemberID, channel Channel) (Welcom
 	}
 	return welcome, nil
 }
-
-// secured closes without TLS's farewell, which can block for seconds on a
-// frozen peer. Every channel frames its messages, so truncation shows anyway.
-type secured struct{ *tls.Conn }
-
-func (s secured) Close() error { return s.NetConn().Close() }

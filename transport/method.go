@@ -16,12 +16,22 @@ type Method[Request, Reply any] string
 // None is the request or reply of a method that has none.
 type None struct{}
 
+// Cargo, embedded in a reply, is bytes that follow its encoding, and that
+// neither end copies. The callee must never change them.
+type Cargo struct {
+	Data []byte `codec:"-"`
+}
+
+func (c *Cargo) hold() *[]byte { return &c.Data }
+
+type laden interface{ hold() *[]byte }
+
 // Mux holds the methods that one end answers. The zero Mux has none.
 type Mux struct{ handlers map[string]handler }
 
 type handler struct {
 	// serve appends its encoded reply to frame.
-	serve   func(ctx context.Context, request, frame []byte) ([]byte, error)
+	serve   func(ctx context.Context, request, frame []byte) (message, error)
 	instant bool
 }
 
@@ -41,16 +51,20 @@ func (m Method[Request, Reply]) register(mux *Mux, instant bool, serve func(cont
 	if mux.handlers == nil {
 		mux.handlers = map[string]handler{}
 	}
-	mux.handlers[string(m)] = handler{instant: instant, serve: func(ctx context.Context, body, frame []byte) ([]byte, error) {
+	mux.handlers[string(m)] = handler{instant: instant, serve: func(ctx context.Context, body, frame []byte) (message, error) {
 		var request Request
 		if err := wire.Unmarshal(body, &request); err != nil {
-			return nil, fault.Invalid.Errorf("malformed %s request: %v", m, err)
+			return message{}, fault.Invalid.Errorf("malformed %s request: %v", m, err)
 		}
 		reply, err := serve(ctx, request)
 		if err != nil {
-			return nil, err
+			return message{}, err
 		}
-		return wire.Append(frame, &reply), nil
+		answer := message{frames: wire.Append(frame, &reply)}
+		if reply, ok := any(&reply).(laden); ok {
+			answer.load(*reply.hold())
+		}
+		return answer, nil
 	}}
 }
 
@@ -58,8 +72,8 @@ func (mux *Mux) handler(method []byte) handler {
 	if found, ok := mux.handlers[string(method)]; ok {
 		return found
 	}
-	return handler{instant: true, serve: func(context.Context, []byte, []byte) ([]byte, error) {
-		return nil, fault.Invalid.Errorf("the daemon has no method %q; is it an older version?", method)
+	return handler{instant: true, serve: func(context.Context, []byte, []byte) (message, error) {
+		return message{}, fault.Invalid.Errorf("the daemon has no method %q; is it an older version?", method)
 	}}
 }
 
@@ -69,7 +83,10 @@ func (m Method[Request, Reply]) Call(ctx context.Context, conn *Conn, request Re
 	var reply Reply
 	body, err := conn.call(ctx, string(m), &request)
 	if err == nil {
-		err = wire.Unmarshal(body, &reply)
+		body, err = wire.Cut(body, &reply)
+	}
+	if reply, ok := any(&reply).(laden); ok {
+		*reply.hold() = body
 	}
 	return reply, err
 }

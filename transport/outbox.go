@@ -28,11 +28,11 @@ type outbox struct {
 	size   int
 }
 
-// send queues frames once there is room. It gives up when ctx or conn ends. If
-// they are alone, and the sender can wait for the peer to read, it saves waking
+// send queues m once there is room. It gives up when ctx or conn ends. If
+// m is alone, and the sender can wait for the peer to read, it saves waking
 // the writer by doing its work.
-func (o *outbox) send(ctx, conn context.Context, frames []byte, alone bool) error {
-	if alone && o.writeAtOnce(frames) {
+func (o *outbox) send(ctx, conn context.Context, m message, alone bool) error {
+	if alone && o.writeAtOnce(m) {
 		return nil
 	}
 	for o.queued() >= outboxLimit {
@@ -48,11 +48,11 @@ func (o *outbox) send(ctx, conn context.Context, frames []byte, alone bool) erro
 			return context.Cause(conn)
 		}
 	}
-	o.push(frames)
+	o.push(m)
 	return nil
 }
 
-func (o *outbox) writeAtOnce(frames []byte) bool {
+func (o *outbox) writeAtOnce(m message) bool {
 	select {
 	case o.writing <- struct{}{}:
 		defer func() { <-o.writing }()
@@ -62,7 +62,7 @@ func (o *outbox) writeAtOnce(frames []byte) bool {
 	if o.queued() > 0 {
 		return false
 	}
-	if _, err := o.to.Write(frames); err != nil {
+	if err := o.write(m.frames, m.cargo); err != nil {
 		o.fail(err)
 	}
 	return true
@@ -74,15 +74,18 @@ func (o *outbox) queued() int {
 	return o.size
 }
 
-// push queues a frame whether or not there is room.
-func (o *outbox) push(frame []byte) {
+// push queues m whether or not there is room.
+func (o *outbox) push(m message) {
 	o.mu.Lock()
-	if last := len(o.frames) - 1; last >= 0 && len(o.frames[last])+len(frame) <= coalesceSize {
-		o.frames[last] = append(o.frames[last], frame...)
+	if last := len(o.frames) - 1; last >= 0 && len(o.frames[last])+len(m.frames) <= coalesceSize {
+		o.frames[last] = append(o.frames[last], m.frames...)
 	} else {
-		o.frames = append(o.frames, frame)
+		o.frames = append(o.frames, m.frames)
 	}
-	o.size += len(frame)
+	if m.cargo != nil {
+		o.frames = append(o.frames, m.cargo)
+	}
+	o.size += len(m.frames) + len(m.cargo)
 	o.mu.Unlock()
 	select {
 	case o.filled <- struct{}{}:
@@ -112,10 +115,14 @@ func (o *outbox) writeQueued() error {
 	o.frames, o.size = nil, 0
 	o.mu.Unlock()
 	o.drained.Raise()
-	for _, frames := range queue {
-		if _, err := o.to.Write(frames); err != nil {
-			return err
+	return o.write(queue...)
+}
+
+func (o *outbox) write(pieces ...[]byte) (err error) {
+	for _, piece := range pieces {
+		if len(piece) > 0 && err == nil {
+			_, err = o.to.Write(piece)
 		}
 	}
-	return nil
+	return err
 }

@@ -89,12 +89,12 @@ func (e *Endpoint) Web(hosts []string) *Inbox {
 // secure takes a connection to the port through TLS, and on to whatever serves it.
 func (e *Endpoint) secure(raw net.Conn) error {
 	proven := false
-	conn := secured{tls.Server(raw, &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+	conn := underTLS(tls.Server, raw, &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		if proven = e.webTLS == nil || slices.Contains(hello.SupportedProtos, ownProtocol); proven {
 			return e.tls()
 		}
 		return e.webTLS()
-	}})}
+	}})
 	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout))
 	if err := conn.Handshake(); err != nil {
 		return err

@@ -5,7 +5,6 @@ import (
 	"github.com/muster-hpc/muster/fsm"
 	"github.com/muster-hpc/muster/internal/clusterdir"
 	"github.com/muster-hpc/muster/internal/keeper"
-	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/proc"
 	"github.com/muster-hpc/muster/transport"
 )
@@ -24,8 +23,8 @@ const (
 	GetMap    transport.Method[proc.JobID, JobMap]          = "map"
 	Processes transport.Method[ProcessQuery, Page[Process]] = "procs"
 
-	Get   transport.Method[KeyQuery, fsm.Item]       = "get"
-	Peek  transport.Method[KeyQuery, fsm.Item]       = "peek" // Get from the daemon's own copy
+	Get   transport.Method[KeyQuery, Stored]         = "get"
+	Peek  transport.Method[KeyQuery, Stored]         = "peek" // Get from the daemon's own copy
 	List  transport.Method[KeyQuery, Page[fsm.Item]] = "list"
 	Watch transport.Method[WatchQuery, Changes]      = "watch"
 
@@ -35,9 +34,9 @@ const (
 	WriteInput transport.Method[Input, keeper.InputProgress]       = "input"
 	Fence      transport.Method[keeper.FenceEntry, transport.None] = "fence"
 
-	Results     transport.Method[ResultQuery, ResultPage] = "results"
-	ReadSegment transport.Method[SegmentQuery, []byte]    = "segment" // fails with fault.Evicted if every copy is gone
-	Why         transport.Method[proc.Name, []string]     = "why"
+	Results     transport.Method[ResultQuery, ResultPage]       = "results"
+	ReadSegment transport.Method[SegmentQuery, transport.Cargo] = "segment" // fails with fault.Evicted if every copy is gone
+	Why         transport.Method[proc.Name, []string]           = "why"
 
 	UpdateNode transport.Method[fsm.UpdateNode, transport.None] = "updatenode" // of the daemon called
 	// These are for the daemon called, from the process that starts nodes.
@@ -116,6 +115,20 @@ type KeyQuery struct {
 	Stale bool      `codec:"x,omitempty"`
 }
 
+// Stored is the value of a key.
+type Stored struct {
+	_struct struct{} `codec:",toarray"` //nolint:unused // read by the codec
+
+	Type     proc.Type
+	Revision uint64
+	transport.Cargo
+}
+
+// Item returns the value with its key.
+func (s Stored) Item(key string) fsm.Item {
+	return fsm.Item{Key: key, Value: proc.Value{Type: s.Type, Data: s.Data}, Revision: s.Revision}
+}
+
 // WatchQuery waits for changes after a revision. With none it asks for the current revision.
 type WatchQuery struct {
 	Scope  fsm.Scope
@@ -173,9 +186,13 @@ type OutputQuery struct {
 	Wait   bool
 }
 
+// MaxOutputPiece is the length of a piece of output, unless fewer bytes are there.
+const MaxOutputPiece = 512 << 10
+
 // OutputPiece is some bytes of a spool file.
 type OutputPiece struct {
-	Data wire.Borrowed
+	transport.Cargo
+	Size int64 // that the file is known to have reached
 	// End is set when no more will come, or without Wait when there is no more yet.
 	End bool
 }

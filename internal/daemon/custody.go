@@ -14,6 +14,7 @@ import (
 	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/internal/notify"
 	"github.com/muster-hpc/muster/internal/spool"
+	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/proc"
 	"github.com/muster-hpc/muster/transport"
 )
@@ -27,14 +28,14 @@ const (
 type segmentPiece struct {
 	Segment fsm.SegmentID
 	Offset  int64
-	Data    []byte
+	Data    wire.Borrowed
 	Last    bool
 }
 
 const (
 	// methodStore returns the length of the callee's copy.
-	methodStore   transport.Method[segmentPiece, int64]      = "store"
-	methodReadOwn transport.Method[api.SegmentQuery, []byte] = "ownsegment"
+	methodStore   transport.Method[segmentPiece, int64]               = "store"
+	methodReadOwn transport.Method[api.SegmentQuery, transport.Cargo] = "ownsegment"
 )
 
 // custody keeps tasks' output on two nodes.
@@ -160,11 +161,11 @@ func (c *custody) keepers(state *fsm.State) (members []proc.MemberID, silent boo
 
 func (c *custody) push(ctx context.Context, to proc.MemberID, id fsm.SegmentID, offset, size int64) error {
 	for {
-		data, err := c.readOwn(ctx, api.SegmentQuery{Segment: id, Offset: offset, Size: min(size-offset, copyPiece)})
+		own, err := c.readOwn(ctx, api.SegmentQuery{Segment: id, Offset: offset, Size: min(size-offset, copyPiece)})
 		if err != nil {
 			return err
 		}
-		piece := segmentPiece{id, offset, data, offset+int64(len(data)) == size}
+		piece := segmentPiece{id, offset, own.Data, offset+int64(len(own.Data)) == size}
 		has, err := askBriefly(ctx, c.endpoint, methodStore, to, piece)
 		switch {
 		case err != nil:
@@ -174,7 +175,7 @@ func (c *custody) push(ctx context.Context, to proc.MemberID, id fsm.SegmentID, 
 		case piece.Last:
 			return nil
 		default:
-			offset += int64(len(data))
+			offset += int64(len(own.Data))
 		}
 	}
 }
@@ -190,7 +191,7 @@ func askBriefly[Request, Reply any](ctx context.Context, e *transport.Endpoint, 
 }
 
 // readOwn reads this node's copy. If that is short it says so in the log, which has it made again.
-func (c *custody) readOwn(ctx context.Context, q api.SegmentQuery) ([]byte, error) {
+func (c *custody) readOwn(ctx context.Context, q api.SegmentQuery) (transport.Cargo, error) {
 	data, err := spool.Read(c.spool.SegmentFile(q.Segment), q.Offset, min(q.Size, api.MaxSegmentRead))
 	if err == nil && int64(len(data)) < q.Size {
 		err = fault.Evicted.Errorf("the copy on %s is missing or cut short", c.name)
@@ -198,16 +199,16 @@ func (c *custody) readOwn(ctx context.Context, q api.SegmentQuery) ([]byte, erro
 		defer cancel()
 		_, _ = c.store.Propose(ctx, &fsm.Hold{Segment: q.Segment, Member: c.member, Size: c.spool.Size(q.Segment), Measured: true}) // else at the next read
 	}
-	return data, err
+	return transport.Cargo{Data: data}, err
 }
 
 // read tries each holder, and waits for those that are silent but not yet lost.
-func (c *custody) read(ctx context.Context, q api.SegmentQuery) ([]byte, error) {
+func (c *custody) read(ctx context.Context, q api.SegmentQuery) (transport.Cargo, error) {
 	for synced := false; ; synced = true {
 		var cause error = fault.Evicted.Errorf("every node that held a copy is gone")
 		silent := false
 		for _, member := range c.sources(q.Segment) {
-			var data []byte
+			var data transport.Cargo
 			var err error
 			if member == c.member {
 				data, err = c.readOwn(ctx, q)
@@ -220,10 +221,10 @@ func (c *custody) read(ctx context.Context, q api.SegmentQuery) ([]byte, error) 
 			cause, silent = fault.Evicted.Errorf("%v", err), silent || errors.Is(err, fault.Unreachable)
 		}
 		if synced && !silent {
-			return nil, cause
+			return transport.Cargo{}, cause
 		}
 		if err := c.sync(ctx); err != nil || silent && !notify.Pause(ctx, retryPause, nil) {
-			return nil, cmp.Or(err, ctx.Err())
+			return transport.Cargo{}, cmp.Or(err, ctx.Err())
 		}
 	}
 }

@@ -37,15 +37,16 @@ func (k keys) syncUnless(ctx context.Context, stale bool) error {
 	return k.sync(ctx)
 }
 
-func (k keys) get(ctx context.Context, q api.KeyQuery) (fsm.Item, error) {
+func (k keys) get(ctx context.Context, q api.KeyQuery) (api.Stored, error) {
 	if err := k.sync(ctx); err != nil {
-		return fsm.Item{}, err
+		return api.Stored{}, err
 	}
 	return k.peek(q)
 }
 
-func (k keys) peek(q api.KeyQuery) (fsm.Item, error) {
-	return view(k.reader, func(state *fsm.State) (fsm.Item, error) { return state.Get(q.Scope, q.Key) })
+func (k keys) peek(q api.KeyQuery) (api.Stored, error) {
+	item, err := view(k.reader, func(state *fsm.State) (fsm.Item, error) { return state.Get(q.Scope, q.Key) })
+	return api.Stored{Type: item.Value.Type, Revision: item.Revision, Cargo: transport.Cargo{Data: item.Value.Data}}, err
 }
 
 func (k keys) list(ctx context.Context, q api.KeyQuery) (page api.Page[fsm.Item], err error) {

@@ -15,8 +15,6 @@ import (
 	"github.com/muster-hpc/muster/transport"
 )
 
-const outputPiece = 1 << 20
-
 // streams carries ranks' input and output between a client and any node.
 type streams struct {
 	reader
@@ -117,17 +115,17 @@ func (s streams) readOutput(ctx context.Context, q api.OutputQuery) (piece api.O
 	if err != nil {
 		return piece, err
 	}
-	limit := int64(outputPiece)
-	if progress.Growing {
-		limit = min(limit, progress.Size-q.Offset)
+	path := s.spool.RunFile(q.Run)
+	if piece.Size = progress.Size; !progress.Growing { // the keeper may have forgotten the part
+		piece.Size = spool.Size(path)
 	}
-	piece.Data, err = spool.Read(s.spool.RunFile(q.Run), q.Offset, limit)
-	piece.End = len(piece.Data) < outputPiece && (!progress.Growing || !q.Wait)
+	piece.Data, err = spool.Read(path, q.Offset, min(api.MaxOutputPiece, piece.Size-q.Offset))
+	piece.End = len(piece.Data) < api.MaxOutputPiece && (!progress.Growing || !q.Wait)
 	return piece, err
 }
 
 // salvageOutput reads what a lost node left in a shared cluster directory.
 func (s streams) salvageOutput(q api.OutputQuery) (api.OutputPiece, bool) {
-	data, _ := spool.Read(spool.Dir(s.dir.Node(s.node(q.Node).Name).Spool()).RunFile(q.Run), q.Offset, outputPiece)
-	return api.OutputPiece{Data: data}, len(data) > 0
+	data, _ := spool.Read(spool.Dir(s.dir.Node(s.node(q.Node).Name).Spool()).RunFile(q.Run), q.Offset, api.MaxOutputPiece)
+	return api.OutputPiece{Cargo: transport.Cargo{Data: data}}, len(data) > 0
 }

@@ -56,7 +56,8 @@ func (c commons) Key(ctx context.Context, key string, wait bool) (fsm.Item, erro
 		return await(ctx, c, api.AwaitKey, key)
 	}
 	return persist(ctx, c, func(session *connect.Session) (fsm.Item, error) {
-		return connect.Call(ctx, session, api.Get, api.KeyQuery{Key: key})
+		stored, err := connect.Call(ctx, session, api.Get, api.KeyQuery{Key: key})
+		return stored.Item(key), err
 	})
 }
 

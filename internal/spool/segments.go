@@ -145,13 +145,7 @@ func (w *SegmentWriter) Close() {
 }
 
 // Size returns the length of this node's copy of a segment.
-func (d Dir) Size(id fsm.SegmentID) int64 {
-	info, err := os.Stat(d.SegmentFile(id))
-	if err != nil {
-		return 0
-	}
-	return info.Size()
-}
+func (d Dir) Size(id fsm.SegmentID) int64 { return Size(d.SegmentFile(id)) }
 
 // Store adds data to a copy of a segment unless that would leave a hole, and
 // returns the copy's length. If sync is set, that much is on disk.

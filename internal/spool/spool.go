@@ -91,6 +91,15 @@ func (w *Writer) Close() error {
 	return w.file.Close()
 }
 
+// Size returns the length of a file, or 0 if it is missing.
+func Size(path string) int64 {
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0
+	}
+	return info.Size()
+}
+
 // Read returns up to limit bytes of a file from offset on. A missing file is empty.
 func Read(path string, offset, limit int64) ([]byte, error) {
 	file, err := os.Open(path)

@@ -66,14 +66,22 @@ func (b *Borrowed) UnmarshalBinary(data []byte) error {
 
 // Unmarshal decodes data into v, in which only what is Borrowed refers to data.
 func Unmarshal(data []byte, v any) error {
+	_, err := Cut(data, v)
+	return err
+}
+
+// Cut is Unmarshal, and returns what follows the encoding.
+func Cut(data []byte, v any) (rest []byte, _ error) {
 	if len(data) == 0 { // a pooled decoder given nil would read its last input again
-		return io.ErrUnexpectedEOF
+		return nil, io.ErrUnexpectedEOF
 	}
 	d := decoders.Get().(*codec.Decoder)
+	defer decoders.Put(d)
 	d.ResetBytes(data)
-	err := d.Decode(v)
-	decoders.Put(d)
-	return err
+	if err := d.Decode(v); err != nil {
+		return nil, err
+	}
+	return data[d.NumBytesRead():], nil
 }
 
 // Write writes v as one frame: a big-endian 32-bit length, then the encoding.
