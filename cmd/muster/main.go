@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -16,13 +16,8 @@ import (
 	"github.com/muster-hpc/muster/fsm"
 )
 
-// heapFloor is never touched, so it takes no memory. It keeps the collector
-// from running after every other megabyte of output while the heap is small.
-var heapFloor []byte
-
 func main() {
-	heapFloor = make([]byte, 32<<20)
-	runtime.KeepAlive(heapFloor)
+	paceCollector(time.Now(), nil)
 	args := os.Args[1:]
 	// Distributions add suffixes, as in mpiexec.muster.
 	calledAs, _, _ := strings.Cut(filepath.Base(os.Args[0]), ".")
