@@ -15,7 +15,7 @@ FORMATS ?= tar.gz deb rpm
 UNIT_FLAGS ?=
 # Which benchmarks to run, and how many trials of each.
 BENCH ?= .
-TRIALS ?= 21
+TRIALS ?= 7
 
 BUILD = CGO_ENABLED=0 $(GO) build -trimpath -tags '$(TAGS)' -ldflags '-X main.version=$(VERSION)'
 # The manual's generator is a test, which keeps it out of the executable.
@@ -24,7 +24,7 @@ GENERATE = CGO_ENABLED=0 $(GO) test -trimpath -tags '$(TAGS)' -vet=off -count 1 
 ROOT = '$(DESTDIR)$(if $(filter ~/%,$(PREFIX)),$(HOME)$(PREFIX:~%=%),$(PREFIX))'
 SOURCES = go.mod $(shell find client cmd fsm internal membership proc store transport -type f)
 
-.PHONY: build all install uninstall dist docs test unit integration lint bench clean
+.PHONY: build all install uninstall dist docs test unit integration lint bench bench-scale clean
 
 build:
 	$(BUILD) -o bin/muster ./cmd/muster
@@ -83,9 +83,17 @@ integration:
 lint:
 	$(GO) vet ./...
 	$(GOLANGCI_LINT) run
+	cd integration/etcd && $(GO) vet ./... && $(GOLANGCI_LINT) run
+
+TIME = $(GO) test -run '^$$' -timeout 0 -bench '$(BENCH)'
 
 bench:
-	cd integration && $(GO) test -run '^$$' -bench '$(BENCH)' -benchtime $(TRIALS)x
+	cd integration && $(TIME) -benchtime $(TRIALS)x -skip '^Benchmark(Scale|Width)'
+	cd integration/etcd && $(TIME) -benchtime $(TRIALS)x
+	cd proc && $(TIME)
+
+bench-scale:
+	cd integration && $(GO) test -run '^$$' -timeout 0 -bench '^Benchmark(Scale|Width)' -benchtime 1x
 
 # The long runs, which docs/chaos.md describes.
 SEEDS ?= $(shell seq 20)

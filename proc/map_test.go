@@ -186,6 +186,7 @@ func BenchmarkLocate(b *testing.B) {
 		b.Run(tc.name, func(b *testing.B) {
 			m := NewMap(layout(million, tc.daemonOf))
 			var rank Rank
+			b.ReportAllocs()
 			for b.Loop() {
 				rank = (rank + 618_033) % million
 				m.Locate(rank)

@@ -158,16 +158,23 @@ func (p *part) run() {
 	p.input.close()
 	size := p.output.close()
 	p.tellStop() // which ends what is still being asked for the ranks
-	for _, dir := range []string{scratch, p.sharedMemory} {
-		if err := disk.RemoveTree(dir); err != nil {
-			p.config.Log.Warn("remove a job's temporary directory", "error", err)
-		}
+	// Freeing a disk's blocks is slow, and nobody need wait for it.
+	if aside := scratch + ".ended"; os.Rename(scratch, aside) == nil {
+		scratch = aside
 	}
+	p.removeTemporary(p.sharedMemory)
 	if killed {
 		pmi.RemoveSegments(job.KVSName)
 	}
 	p.report(fsm.News{Finished: &fsm.Finished{Output: size}})
 	p.dismiss()
+	p.removeTemporary(scratch)
+}
+
+func (p *part) removeTemporary(dir string) {
+	if err := disk.RemoveTree(dir); err != nil {
+		p.config.Log.Warn("remove a job's temporary directory", "error", err)
+	}
 }
 
 func (c *Config) scratchOf(run fsm.RunID) string {
