@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sort"
 
 	"github.com/tidwall/btree"
 
@@ -286,7 +287,7 @@ func (f *Farm) Hand(node proc.Vpid) *Hand {
 }
 
 func (f *Farm) findHand(node proc.Vpid) (int, bool) {
-	return slices.BinarySearchFunc(f.Hands, node, func(h Hand, node proc.Vpid) int { return cmp.Compare(h.Node, node) })
+	return sort.Find(len(f.Hands), func(i int) int { return cmp.Compare(node, f.Hands[i].Node) })
 }
 
 func (j *Job) farmCounts() (c Counts) {

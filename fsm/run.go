@@ -3,6 +3,7 @@ package fsm
 import (
 	"cmp"
 	"slices"
+	"sort"
 
 	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/proc"
@@ -91,7 +92,7 @@ func (r *Run) outputs() []Output {
 
 // Part returns the run's share on a node, or nil.
 func (r *Run) Part(node proc.Vpid) *Part {
-	i, ok := slices.BinarySearchFunc(r.Parts, node, func(p Part, node proc.Vpid) int { return cmp.Compare(p.Node, node) })
+	i, ok := sort.Find(len(r.Parts), func(i int) int { return cmp.Compare(node, r.Parts[i].Node) })
 	if !ok {
 		return nil
 	}

@@ -3,6 +3,8 @@ package integration
 import (
 	"errors"
 	"fmt"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,7 +36,8 @@ type scaleTrial struct {
 func (s scaleTrial) asked() string { return nodeName(9) }
 
 func (s scaleTrial) commit() {
-	const commits = 9
+	const commits = 15
+	runtime.GC() // a collection for all nodes at once would outweigh the commits
 	before := cpuTime()
 	for range commits {
 		s.time("commit", func() { s.all.broadcast(s.b, s.asked(), make([]byte, 256)) })
@@ -53,9 +56,11 @@ func (s scaleTrial) farm() {
 	})
 }
 
-func awaitSuccess(t testing.TB, g *client.Client, id proc.JobID) client.Job {
-	job, err := g.Wait(t.Context(), id)
-	check(t, err)
+func awaitSuccess(t testing.TB, g *client.Client, id proc.JobID) (job client.Job) {
+	check(t, persistently(func() (err error) {
+		job, err = g.Wait(t.Context(), id)
+		return err
+	}))
 	equal(t, "the job's state, with "+job.Reason, job.State, "done")
 	return job
 }
@@ -66,10 +71,12 @@ func (s scaleTrial) failover() {
 	head := awaitStatus(s.b, g, "a head", func(client.Status) bool { return true }).Head
 	s.all.close(head)
 	s.kill(head)
-	s.time("failover-to-all", func() {
+	s.work("failover-to-all", func() {
 		s.time("failover", func() {
-			_, err := g.Put(s.b.Context(), "key", nil)
-			check(s.b, err)
+			check(s.b, persistently(func() error {
+				_, err := g.Put(s.b.Context(), "key", nil)
+				return err
+			}))
 		})
 		s.all.broadcast(s.b, s.asked(), nil)
 	})
@@ -113,9 +120,10 @@ func (s scaleTrial) loseATenth() {
 }
 
 // fenceTimer is the ranks of a faked job. They start together, put a value
-// each, and fence: with a key for each rank as in PMI, or one for each node as in PMIx.
+// each, and fence. For "pmi" each value has a key, for "pmix" each node's have
+// one together, and for "empty" there are none.
 type fenceTimer struct {
-	byNode       bool
+	kind         string
 	ready, ended sync.WaitGroup
 	start        chan struct{}
 }
@@ -130,80 +138,100 @@ func (f *fenceTimer) run(p keeper.FakedPart) (err error) {
 	<-f.start
 	var own []byte
 	for _, rank := range p.Ranks {
-		if key, value := card(rank); f.byNode {
+		switch key, value := card(rank); f.kind {
+		case "pmix":
 			own = append(own, value...)
-		} else {
+		case "pmi":
 			err = errors.Join(err, p.Put(rank, key, value))
 		}
 	}
 	all, fenceErr := p.Fence(own)
 	key, want := card(proc.Rank(p.Size-1) - p.Ranks[0])
-	if got, _ := p.Get(key); f.byNode && len(all) != p.Size*cardSize || !f.byNode && got != want {
+	if got, _ := p.Get(key); f.kind == "pmix" && len(all) != p.Size*cardSize || f.kind == "pmi" && got != want {
 		return fmt.Errorf("the fence brought %d bytes, and %q for %s", len(all), got, key)
 	}
 	return errors.Join(err, fenceErr)
 }
 
-func (s scaleTrial) fence(what string, f *fenceTimer, byNode bool) {
-	g := s.all[s.asked()]
-	f.byNode, f.start = byNode, make(chan struct{})
-	f.ready.Add(len(s.all))
-	f.ended.Add(len(s.all))
+func (f *fenceTimer) measure(figures figures, g *client.Client, nodes int, kind string) {
+	f.kind, f.start = kind, make(chan struct{})
+	f.ready.Add(nodes)
+	f.ended.Add(nodes)
 	var id proc.JobID
-	s.work("launch", func() {
+	figures.work("launch", func() {
 		var err error
-		id, err = g.Submit(s.b.Context(), client.RunSpec{Apps: []client.App{{Argv: []string{"true"}, Ranks: scaleRanks * len(s.all)}}})
-		check(s.b, err)
+		id, err = g.Submit(figures.b.Context(), client.RunSpec{Apps: []client.App{{Argv: []string{"true"}, Ranks: scaleRanks * nodes}}})
+		check(figures.b, err)
 		f.ready.Wait()
 	})
-	s.work(what, func() {
+	figures.work(kind, func() {
 		close(f.start)
 		f.ended.Wait()
 	})
-	awaitSuccess(s.b, g, id)
-	_, err := g.Prune(s.b.Context(), 0)
-	check(s.b, err)
+	if nodes < 1000 { // there each daemon would hear of every rank's exit, for longer than all the rest takes
+		awaitSuccess(figures.b, g, id)
+	}
 }
 
-// BenchmarkScaleFaked runs whole clusters in this process, which so does the work of every node.
-func BenchmarkScaleFaked(b *testing.B) {
-	for _, nodes := range []int{10, 100, 300, 1000} {
+func atThreeSizes(b *testing.B, trial func(f figures, nodes int)) {
+	for _, nodes := range []int{10, 100, 1000} {
 		b.Run(strconv.Itoa(nodes), func(b *testing.B) {
 			f := newFigures(b)
 			for b.Loop() {
-				scaleFaked(f, nodes)
+				trial(f, nodes)
 			}
 		})
 	}
 }
 
-func scaleFaked(f figures, nodes int) {
-	var ranks fenceTimer
-	var c *fakedCluster
-	s := scaleTrial{figures: f, timeout: max(6*time.Second, time.Duration(nodes)*60*time.Millisecond)}
-	heap := liveHeap()
-	f.work("form", func() {
-		c = fakery{nodes: nodes, slots: scaleRanks, dilation: nodes / 25, nodeTimeout: s.timeout, task: succeed, part: ranks.run}.start(f.b)
+// crowded is a cluster whose timers allow for one process doing the work of every node.
+func crowded(nodes int, timeout time.Duration) fakery {
+	return fakery{nodes: nodes, slots: scaleRanks, dilation: nodes / 25, nodeTimeout: timeout, task: succeed}
+}
+
+// BenchmarkScaleFaked runs whole clusters in this process.
+func BenchmarkScaleFaked(b *testing.B) {
+	atThreeSizes(b, func(f figures, nodes int) {
+		var c *fakedCluster
+		s := scaleTrial{figures: f, timeout: max(6*time.Second, time.Duration(nodes)*30*time.Millisecond)}
+		heap := liveHeap()
+		f.work("form", func() { c = crowded(nodes, s.timeout).start(f.b) })
+		defer c.stop()
+		f.add("heap-KB/node", (liveHeap()-heap)/1000/float64(nodes))
+		s.all, s.kill = dialAll(f.b, string(c.dir), nodes), c.killNodes
+		load := c.settle(f.b, s.all)
+		f.add("head-streams", float64(load.connections))
+		f.add("head-copies", load.copies)
+		s.commit()
+		s.farm()
+		s.failover()
+		s.loseATenth()
 	})
-	defer c.stop()
-	s.all, s.kill = dialAll(f.b, string(c.dir), nodes), c.killNodes
-	s.commit()
-	before := cpuTime()
-	time.Sleep(2 * time.Second)
-	f.add("idle-%core/node", (cpuTime()-before).Seconds()/2*100/float64(nodes))
-	f.add("heap-KB/node", (liveHeap()-heap)/1000/float64(nodes))
-	load := c.measureHead(f.b, s.all)
-	f.add("head-streams", float64(load.connections))
-	f.add("head-copies", load.copies)
-	s.farm()
-	if nodes <= 300 {
-		s.fence("fence-pmix", &ranks, true)
-	}
-	if nodes <= 100 { // each node's copy of 64,000 keys would not fit in memory
-		s.fence("fence-pmi", &ranks, false)
-	}
-	s.failover()
-	s.loseATenth()
+}
+
+// BenchmarkScaleFence runs a fence on them. Every node holds all the values three times over: in
+// its log, its state and its keeper. For a thousand that is 13 GB, and with a key for each rank, 30.
+func BenchmarkScaleFence(b *testing.B) {
+	const memory = 16 << 30
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(memory))
+	atThreeSizes(b, func(f figures, nodes int) {
+		kinds := []string{"empty", "pmix", "pmi"}
+		if nodes == 1000 {
+			var system syscall.Sysinfo_t
+			if check(f.b, syscall.Sysinfo(&system)); system.Totalram*uint64(system.Unit) < memory*5/4 {
+				f.b.Skip("needs 20 GiB of memory")
+			}
+			kinds = []string{"pmix"}
+		}
+		var ranks fenceTimer
+		cluster := crowded(nodes, 10*time.Minute)
+		cluster.part = ranks.run
+		c := cluster.start(f.b)
+		defer c.stop()
+		for _, kind := range kinds {
+			ranks.measure(f, c.client, nodes, kind)
+		}
+	})
 }
 
 // BenchmarkScaleReal runs a hundred nodes as processes, on loopback.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/membership"
 )
 
 // crowd is a client of each daemon of a cluster, by name.
@@ -27,18 +28,33 @@ func (all crowd) close(names ...string) {
 	}
 }
 
+// persistently repeats a call that fails. A daemon that shares its process with
+// a thousand others may take longer to answer than a client waits.
+func persistently(call func() error) (err error) {
+	within(4*patience, func() bool {
+		err = call()
+		return err == nil
+	})
+	return err
+}
+
 // broadcast writes a value, and returns once every daemon has it. They are
 // watched, not asked, so only the feed can bring it.
 func (all crowd) broadcast(t testing.TB, via string, value []byte) {
-	revision, err := all[via].Put(t.Context(), "news", value)
-	check(t, err)
+	var revision uint64
+	check(t, persistently(func() (err error) {
+		revision, err = all[via].Put(t.Context(), "news", value)
+		return err
+	}))
 	errs := make(chan error, len(all))
 	for _, g := range all {
 		go func() {
-			for _, err := range g.Watch(t.Context(), "news", revision-1) {
-				errs <- err
-				return
-			}
+			errs <- persistently(func() (err error) {
+				for _, err = range g.Watch(t.Context(), "news", revision-1) {
+					break
+				}
+				return err
+			})
 		}()
 	}
 	for range all {
@@ -68,21 +84,25 @@ func (c *fakedCluster) measureHead(t testing.TB, all crowd) (load headLoad) {
 	return load
 }
 
+// settle waits until the head feeds no more than its own children, since a node
+// is its child for a while if it finds no place in the tree.
+func (c *fakedCluster) settle(t testing.TB, all crowd) (load headLoad) {
+	voters, _ := membership.Quota(len(all))
+	streams := 8 + voters - 1
+	if !within(patience, func() bool {
+		load = c.measureHead(t, all)
+		return load.connections == streams && load.copies < float64(streams)+0.5
+	}) {
+		t.Fatalf("among %d nodes the head sends %+v; want %d of each", len(all), load, streams)
+	}
+	return load
+}
+
 func TestHeadSendsNoMoreInALargerCluster(t *testing.T) {
-	const feeds, followers = 8, 4
 	for _, nodes := range []int{20, 120} {
-		t.Run(fmt.Sprint(nodes), func(t *testing.T) {
-			c := fakery{nodes: nodes, slots: 1, dilation: 20}.start(t)
-			all := dialAll(t, string(c.dir), nodes)
-			var load headLoad
-			// A node is the head's child until it has found its place in the tree.
-			if !within(patience, func() bool {
-				load = c.measureHead(t, all)
-				return load.connections == feeds+followers && load.copies < feeds+followers+0.5
-			}) {
-				t.Errorf("the head sends %+v", load)
-			}
-		})
+		c := fakery{nodes: nodes, slots: 1, dilation: 20}.start(t)
+		c.settle(t, dialAll(t, string(c.dir), nodes))
+		c.stop()
 	}
 }
 

@@ -59,7 +59,7 @@ func (s *Store) serveFeed(ctx context.Context, after uint64) (feedReply, error) 
 }
 
 func (s *Store) followFeed() {
-	backoff := notify.Backoff{Max: retryMax}
+	backoff := notify.Backoff{Max: feedBeat}
 	for s.ctx.Err() == nil {
 		_, changed := s.heads.current()
 		ctx, cancel := context.WithCancel(s.ctx)
@@ -69,7 +69,7 @@ func (s *Store) followFeed() {
 		} else if s.followAny(ctx) {
 			backoff.Reset()
 		} else {
-			backoff.Pause(ctx, nil)
+			backoff.Pause(ctx, s.lagging.Next())
 		}
 		cancel()
 	}
@@ -88,7 +88,7 @@ func (s *Store) followAny(ctx context.Context) bool {
 			return true
 		}
 	}
-	return slices.ContainsFunc(path, follow) || slices.ContainsFunc(s.informants(s.somePeers()), follow)
+	return slices.ContainsFunc(path, follow) || slices.ContainsFunc(s.informants(), follow)
 }
 
 // follow takes entries from parent, in place of own if that is another. It returns

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -127,6 +128,23 @@ func TestParentWithOldNewsIsGivenUp(t *testing.T) {
 		}
 		return errors.Is(child.pull(c.ctx, parent.self), errStaleParent)
 	})
+}
+
+func TestPeersAreKeptUntilTheyAreGone(t *testing.T) {
+	s := &Store{Replica: newReplica(), config: Config{Dilation: 1000, Peers: func() (peers []proc.MemberID) {
+		for _, i := range rand.Perm(100) {
+			peers = append(peers, numbered(i))
+		}
+		return peers
+	}}}
+	first := s.informants()
+	if again := s.informants(); len(first) != searchPeers || !slices.Equal(again, first) {
+		t.Errorf("asked %v, then %v", first, again)
+	}
+	s.peers.drop(first[0])
+	if next := s.informants(); len(next) != searchPeers || !slices.Equal(next[:searchPeers-1], first[1:]) {
+		t.Errorf("after the first of %v had gone, asked %v", first, next)
+	}
 }
 
 func TestImpatientReadersDoNotStarveTheFeed(t *testing.T) {

@@ -3,9 +3,7 @@ package store
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/fault"
@@ -21,7 +19,6 @@ const (
 	// Rounds of asking start short, as daemons that know more may be starting.
 	firstRound   = 4 * time.Millisecond
 	longestRound = time.Second
-	searchPeers  = 3
 	retryMax     = 100 * time.Millisecond
 )
 
@@ -77,7 +74,6 @@ func (t *headTracker) serveWho(ctx context.Context, after uint64) (head Head, er
 func (s *Store) Head() (Head, <-chan struct{}) { return s.heads.current() }
 
 func (s *Store) searchHeads() {
-	var peers []proc.MemberID
 	for round := firstRound; ; round = min(2*round, longestRound) {
 		select {
 		case <-s.heads.wanted:
@@ -89,49 +85,26 @@ func (s *Store) searchHeads() {
 			notify.Pause(s.ctx, retryMax, nil)
 			continue
 		}
-		// Each new peer costs a connection, so those that listen are kept through the short rounds.
-		if len(peers) < searchPeers || round == longestRound {
-			peers = s.somePeers()
-		}
 		known, changed := s.heads.current()
 		ctx, cancel := context.WithTimeout(s.ctx, round)
 		go notify.CancelOn(ctx, changed, cancel)
 		var asking sync.WaitGroup
-		var failed atomic.Bool
-		for _, member := range s.informants(peers) {
+		for _, member := range s.informants() {
 			asking.Go(func() {
 				if head, err := methodWho.Ask(ctx, s.config.Endpoint, member, known.Term); err == nil {
 					s.heads.learn(head)
-				} else if ctx.Err() == nil {
-					failed.Store(true)
+				} else if errors.Is(err, transport.ErrGone) {
+					s.peers.drop(member)
 				}
 			})
 		}
-		if asking.Wait(); failed.Load() {
-			peers = nil
-		}
+		asking.Wait()
 		notify.Pause(ctx, retryMax, nil) // at once, unless nobody could be reached
 		cancel()
 		if latest, _ := s.heads.current(); latest != known {
-			round, peers = firstRound/2, nil
+			round = firstRound / 2
 		}
 	}
-}
-
-// somePeers picks a few daemons that do not vote, in case the voters known here are out of date.
-func (s *Store) somePeers() (peers []proc.MemberID) {
-	voters := s.Header().Voters
-	for _, peer := range s.config.Peers() {
-		if len(peers) < searchPeers && peer != s.self && !slices.Contains(voters, peer) && !slices.Contains(peers, peer) {
-			peers = append(peers, peer)
-		}
-	}
-	return peers
-}
-
-// informants lists the other voters, then peers.
-func (s *Store) informants(peers []proc.MemberID) []proc.MemberID {
-	return slices.DeleteFunc(slices.Concat(s.Header().Voters, peers), func(member proc.MemberID) bool { return member == s.self })
 }
 
 // askHead makes one attempt at a call to the head, and abandons it if a later

@@ -24,7 +24,7 @@ type raftNet struct {
 	ctx    context.Context
 	opened chan struct{}
 	wanted func(member proc.MemberID, term uint64) bool
-	log *overlappedLog
+	log    *overlappedLog
 }
 
 var _ raft.WithPreVote = (*raftNet)(nil)

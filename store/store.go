@@ -55,6 +55,8 @@ type Store struct {
 
 	founding chan founding
 	heads    headTracker
+	peers    peerChoice
+	lineage  atomic.Pointer[lineage]
 	raft     atomic.Pointer[consensus] // nil unless this daemon keeps a log
 	office   atomic.Pointer[Office]    // nil unless it is head
 	writes   batch.Batcher[[]fsm.Command, []fsm.Result]

@@ -55,9 +55,24 @@ func ancestors(state *fsm.State, head, self proc.MemberID) (path []proc.MemberID
 	return path
 }
 
+// lineage is a daemon's ancestors, with all that they depend on.
+type lineage struct {
+	head       proc.MemberID
+	voters     []proc.MemberID
+	reshuffled uint64 // moves whenever a node comes or goes
+	path       []proc.MemberID
+}
+
 func (s *Store) ancestors() (path []proc.MemberID) {
 	if head, _ := s.heads.current(); head.Member != "" {
-		s.View(func(state *fsm.State) { path = ancestors(state, head.Member, s.self) })
+		s.View(func(state *fsm.State) {
+			l := s.lineage.Load()
+			if l == nil || l.head != head.Member || l.reshuffled != state.Reshuffled || !slices.Equal(l.voters, state.Voters) {
+				l = &lineage{head.Member, state.Voters, state.Reshuffled, ancestors(state, head.Member, s.self)}
+				s.lineage.Store(l)
+			}
+			path = l.path
+		})
 	}
 	return path
 }

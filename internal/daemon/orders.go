@@ -11,7 +11,7 @@ import (
 )
 
 // keeperPage is about the most cards or tasks that one call carries, in bytes.
-const keeperPage = 4 << 20
+const keeperPage = 256 << 10
 
 // order tells the keeper what should be running, whenever that changes.
 func (a *agent) order(ctx context.Context) error {
