@@ -37,6 +37,7 @@ type NodeInfo struct {
 	Aliases []string      `codec:"aliases"`
 	Member  proc.MemberID `codec:"member"`
 	Arch    string        `codec:"arch"`
+	Version string        `codec:"version"` // of its daemon
 	Slots   int           `codec:"slots"`
 	CPUs    int           `codec:"cpus"`
 	Memory  int64         `codec:"mem"`
@@ -63,6 +64,8 @@ type Node struct {
 	State  NodeState `codec:"state"`
 	Launch uint64    `codec:"launch"` // in which it last joined
 	Drain  Drainage  `codec:"drain"`
+	// Trouble says why it cannot keep the log, if it cannot.
+	Trouble string `codec:"trouble,omitempty"`
 	// Reported counts the news applied from this keeper.
 	Reported uint64 `codec:"reported"`
 }
@@ -250,6 +253,7 @@ type UpdateNode struct {
 	Aliases []string `codec:"aliases"`
 	Slots   *int     `codec:"slots"`
 	CPUs    *int     `codec:"cpus"`
+	Trouble *string  `codec:"trouble"`
 }
 
 func (op *UpdateNode) apply(s *State) Result {
@@ -268,6 +272,13 @@ func (op *UpdateNode) apply(s *State) Result {
 	}
 	if op.CPUs != nil {
 		node.CPUs = *op.CPUs
+	}
+	if op.Trouble != nil && *op.Trouble != node.Trouble {
+		if node.Trouble = *op.Trouble; node.Trouble == "" {
+			s.record(NodeEvent, node.Name, 0, "%s can keep the log again", node.Name)
+		} else {
+			s.record(NodeEvent, node.Name, 0, "%s cannot keep the log: %s", node.Name, node.Trouble)
+		}
 	}
 	s.touch()
 	return Result{}

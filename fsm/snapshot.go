@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -97,14 +98,13 @@ func Load(r io.Reader) (*State, error) {
 	var body bytes.Buffer
 	for first := true; ; first = false {
 		sec, err := readSection(r, &body)
-		if err != nil {
+		if errors.Is(err, ErrNewerFormat) {
+			return nil, fmt.Errorf("snapshot: %w", err)
+		} else if err != nil {
 			return nil, fmt.Errorf("damaged snapshot: %w", err)
 		}
 		if first != (sec.Front != nil) {
 			return nil, errors.New("damaged snapshot: sections out of order")
-		}
-		if first && sec.Front.Format > Format {
-			return nil, fmt.Errorf("snapshot: %w", NewerFormat(sec.Front.Format))
 		}
 		if s.absorb(sec); sec.Last {
 			s.events, s.jobs.filed = sec.Events, nil
@@ -127,7 +127,11 @@ func readSection(r io.Reader, body *bytes.Buffer) (*section, error) {
 		return nil, errors.New("wrong checksum")
 	}
 	var sec section
-	return &sec, wire.Unmarshal(body.Bytes(), &sec)
+	err := wire.Unmarshal(body.Bytes(), &sec)
+	if err != nil || sec.Front != nil {
+		err = cmp.Or(checkFront(body.Bytes()), err)
+	}
+	return &sec, err
 }
 
 func (s *State) absorb(sec *section) {

@@ -8,6 +8,7 @@
 package fsm
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -78,7 +79,7 @@ func New() *State { return &State{} }
 func (s *State) Apply(index uint64, data []byte) ([]Result, error) {
 	var entry Entry
 	if err := wire.Unmarshal(data, &entry); err != nil {
-		return nil, fmt.Errorf("log entry %d: %w", index, err)
+		return nil, fmt.Errorf("log entry %d: %w", index, cmp.Or(CheckEntry(data), err))
 	}
 	if entry.Format > Format {
 		return nil, fmt.Errorf("log entry %d: %w", index, NewerFormat(entry.Format))

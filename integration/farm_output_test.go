@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 )
 
@@ -105,16 +104,6 @@ func TestOutputThatIsGoneIsNamedAndRetried(t *testing.T) {
 	equal(t, "runs", c.sortedLines("ran"), "0 0 1 1 2 3 3")
 }
 
-// mountSmallDisk makes dir a file system of 256 KiB.
-func mountSmallDisk(t *testing.T, dir string) {
-	t.Helper()
-	check(t, os.MkdirAll(dir, 0o700))
-	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=256k,mode=700"); err != nil {
-		skipWithout(t, "the right to mount a tmpfs")
-	}
-	t.Cleanup(func() { check(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
-}
-
 func TestFullDiskFailsTheTask(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]struct {
@@ -128,7 +117,7 @@ func TestFullDiskFailsTheTask(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := up(t, 2)
-			mountSmallDisk(t, filepath.Join(c.root, test.dir))
+			c.mountTmpfs(filepath.Join(c.root, test.dir), "256k")
 			flags := append(test.flags, "--host", "node0")
 			c.tryFarm("1", "echo small", flags...).expect(0)
 			c.tryFarm("2", "head -c 1000000 /dev/zero; true", flags...).expect(1, "no space left on device")

@@ -146,6 +146,7 @@ type (
 	}
 	node struct {
 		Name, State, Role, Arch, URI string
+		Version, Trouble             string
 		Vpid, Slots, CPUs, PID       int
 		KeeperPID                    int    `json:"keeper_pid"`
 		DataDir                      string `json:"data_dir"`

@@ -10,6 +10,8 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/disk"
 	"github.com/muster-hpc/muster/proc"
 )
 
@@ -47,14 +49,16 @@ func raftConfig(s *Store) *raft.Config {
 func (s *Store) startRaft(founder bool, seed string) error {
 	config := raftConfig(s)
 	c := &consensus{machine: newMachine(s.Replica, s.fail)}
+	c.ctx, c.stop = context.WithCancel(s.ctx)
 	var err error
-	if c.disk, err = openLogStore(s.config.Dir, config.Logger, s.fail); err != nil {
+	if c.disk, err = openLogStore(s.config.Dir, config.Logger, func(why error) { s.standDown(c, why) }); err != nil {
+		c.stop()
 		return fmt.Errorf("open the log in %s: %w", s.config.Dir, err)
 	}
-	c.ctx, c.stop = context.WithCancel(s.ctx)
 	c.log = &overlappedLog{LogStore: c.disk, needsOthers: s.leadsOthers}
 	c.net = newRaftNet(c.ctx, s.config.Endpoint, config.Logger, s.replicatesTo, c.log)
 	if err = s.config.LogOpened(); err == nil {
+		s.logged = true
 		err = c.start(config, founder, seed)
 	}
 	if err != nil {
@@ -116,27 +120,51 @@ func (s *Store) stopRaft() error {
 // keepRaft runs Raft while the state says that this daemon keeps a log. The
 // log stays on disk afterwards, since a member must never forget a vote.
 func (s *Store) keepRaft() {
+	rest, mended := firstRest, time.Time{}
 	for s.ctx.Err() == nil {
 		changed := s.NextChange()
-		var err error
-		switch wanted, running := s.keepsLog(), s.raft.Load() != nil; {
-		case wanted && !running:
-			err = s.startRaft(false, "")
-		case running && !wanted && s.Index() > 0 && s.dismissed():
-			err = s.stopRaft()
-		}
-		if err != nil {
-			s.fail(err)
+		trouble, troubled := s.Trouble()
+		switch wanted, c := s.keepsLog(), s.raft.Load(); {
+		case trouble != "":
+			if rest = min(2*rest, longestRest); time.Since(mended) > longestRest {
+				rest = firstRest
+			}
+			s.convalesce(rest)
+			if mended = time.Now(); s.logged && s.ctx.Err() == nil { // the state may be too old to know that it is needed
+				s.resumeRaft()
+			}
+			continue
+		case wanted && c == nil:
+			s.resumeRaft()
+		case c != nil && !wanted && s.Index() > 0 && s.dismissed(c.ctx):
+			if err := s.stopRaft(); err != nil {
+				s.noteTrouble(err)
+			}
 		}
 		select {
 		case request := <-s.founding:
+			var err error
 			if s.raft.Load() == nil {
 				err = s.startRaft(true, request.seed)
 			}
 			request.done <- err
 		case <-changed:
+		case <-troubled:
 		case <-s.ctx.Done():
 		}
+	}
+}
+
+// resumeRaft starts Raft in a daemon that can do without it.
+func (s *Store) resumeRaft() {
+	err := disk.Watch(disk.Patience, s.recheckLog, s.noteTrouble)
+	if err == nil {
+		err = disk.Watch(disk.Patience, func() error { return s.startRaft(false, "") }, s.noteTrouble)
+	}
+	if errors.Is(err, ErrDamaged) || errors.Is(err, fsm.ErrNewerFormat) {
+		s.fail(err)
+	} else if err != nil {
+		s.noteTrouble(err)
 	}
 }
 
@@ -146,7 +174,7 @@ func (s *Store) keepsLog() bool {
 }
 
 // dismissed asks the head, as the local state may be from before this daemon was chosen.
-func (s *Store) dismissed() bool { return s.Sync(s.ctx) == nil && !s.keepsLog() }
+func (s *Store) dismissed(ctx context.Context) bool { return s.Sync(ctx) == nil && !s.keepsLog() }
 
 func (c *consensus) members() (voters, standbys []proc.MemberID) {
 	for _, server := range c.GetConfiguration().Configuration().Servers {
@@ -177,6 +205,3 @@ func (s *Store) replicatesTo(member proc.MemberID, term uint64) bool {
 	voters, standbys := o.Members()
 	return slices.Contains(voters, member) || slices.Contains(standbys, member)
 }
-
-// StandDown lets another daemon lead, because this one's disks do not let it.
-func (o *Office) StandDown(why error) { o.store.fail(why) }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -151,11 +152,16 @@ func TestFounderKilledWhileFounding(t *testing.T) {
 	c.put(id, "k", "v")
 }
 
-func (c *cluster) wantFailure(s *Store, cause string) {
+// awaitTrouble returns once a store has given up its log for that cause.
+func (c *cluster) awaitTrouble(s *Store, cause string) {
 	c.t.Helper()
-	c.eventually("the store fails", func() bool { return s.Err() != nil })
-	if !strings.Contains(s.Err().Error(), cause) {
-		c.t.Errorf("the store failed with %q, want %q", s.Err(), cause)
+	var trouble string
+	c.eventually("the store gives up its log", func() bool {
+		trouble, _ = s.Trouble()
+		return trouble != ""
+	})
+	if !strings.Contains(trouble, cause) {
+		c.t.Errorf("the trouble is %q, want %q", trouble, cause)
 	}
 }
 
@@ -164,9 +170,15 @@ func TestHeadWithAFailingDiskStepsAside(t *testing.T) {
 	o := c.office()
 	must(0, o.raft.disk.Close())
 	other := c.except(o.store.self)[0]
+	go func() { _, _ = c.store(other).Propose(c.ctx, putOp("k", "first")) }()
+	c.awaitTrouble(o.store, "write the log")
+	c.arrives("k", "first", other)
 	c.put(other, "k", "v")
-	c.wantFailure(o.store, "write the log")
-	c.want("k", "v", other)
+	c.want("k", "v", c.ids...)
+	c.eventually("it takes up its log again", func() bool {
+		again := o.store.raft.Load()
+		return again != nil && again != o.raft && again.LastIndex() >= o.store.Index()
+	})
 	if err := o.raft.disk.SetUint64([]byte("CurrentTerm"), 9); err != nil {
 		t.Errorf("Raft would panic on %v", err)
 	}
@@ -175,21 +187,58 @@ func TestHeadWithAFailingDiskStepsAside(t *testing.T) {
 func TestNoWriteFollowsAFailedOne(t *testing.T) {
 	disk := must(openLogStore(t.TempDir(), hclog.NewNullLogger(), func(error) {}))
 	defer disk.Close()
-	_ = disk.guard(func() error { return io.ErrShortWrite })
+	_ = disk.guard("the log", func() error { return io.ErrShortWrite })
 	if disk.SetUint64([]byte("LastVoteTerm"), 2) == nil || disk.StoreLog(&raft.Log{Index: 1}) == nil {
 		t.Error("a vote or an entry was stored, in a term that may not have been")
 	}
 }
 
-func TestHungDiskFailsTheStore(t *testing.T) {
-	c := newCluster(t, 1, 0, 0)
-	o := c.office()
-	o.raft.disk.patience = time.Millisecond
-	_ = o.raft.disk.guard(func() error {
-		notify.Pause(c.ctx, time.Minute, o.Context().Done())
-		return nil
-	})
-	c.wantFailure(o.store, "has hung")
+// hangingSnapshots is a disk that takes no snapshot until it is released.
+type hangingSnapshots struct {
+	raft.SnapshotStore
+	raft.DiscardSnapshotSink
+	released chan struct{}
+}
+
+func (h *hangingSnapshots) Create(raft.SnapshotVersion, uint64, uint64, raft.Configuration, uint64, raft.Transport) (raft.SnapshotSink, error) {
+	return h, nil
+}
+
+func (h *hangingSnapshots) Close() error {
+	<-h.released
+	return nil
+}
+
+func TestHungSnapshotEndsTheMember(t *testing.T) {
+	ctx, fail := context.WithCancelCause(t.Context())
+	defer fail(nil)
+	disk, hanging := must(openLogStore(t.TempDir(), hclog.NewNullLogger(), fail)), &hangingSnapshots{released: make(chan struct{})}
+	defer disk.Close()
+	guarded := disk.snapshots.(guardedSnapshots)
+	guarded.SnapshotStore = hanging
+	sink := must(guarded.Create(raft.SnapshotVersionMax, 1, 1, raft.Configuration{}, 1, nil))
+	disk.patience = time.Millisecond
+	go func() {
+		notify.Pause(ctx, time.Minute, nil)
+		close(hanging.released)
+	}()
+	_ = sink.Close()
+	if cause := fmt.Sprint(context.Cause(ctx)); !strings.Contains(cause, "a snapshot: the disk has hung") || disk.StoreLog(&raft.Log{Index: 1}) == nil {
+		t.Errorf("the member went on, or ended with %q", cause)
+	}
+}
+
+func TestDamagedSnapshotIsNotSentForEver(t *testing.T) {
+	c := newCluster(t, 1, 1, 0)
+	head, behind := c.store(c.ids[0]), c.ids[1]
+	c.stop(behind)
+	for i := range 5 {
+		c.put(head.self, "k", fmt.Sprint(i))
+	}
+	c.compact(head.self)
+	flipLastByte(filepath.Join(c.dirs[head.self], snapshotDir, "*", "state.bin"))
+	c.start(behind)
+	c.eventually("the head gives up", func() bool { return errors.Is(head.Err(), ErrDamaged) })
 }
 
 func TestDeleteRangeInSteps(t *testing.T) {

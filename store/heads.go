@@ -157,12 +157,14 @@ func (s *Store) persist(ctx context.Context, attempt func() error) error {
 		}
 	}
 	if uncertain {
-		return fault.Unknown.Errorf("no quorum: the head stopped answering, so the request may or may not have taken effect")
+		return fault.Unknown.Errorf("no quorum: the head stopped answering, so the request may or may not have taken effect%s", s.ownTrouble())
 	}
-	return errNoQuorum
+	return s.noQuorum()
 }
 
-var errNoQuorum = fault.NoQuorum.Errorf("no quorum: a majority of the voters is down or out of reach, so there is no head")
+func (s *Store) noQuorum() error {
+	return fault.NoQuorum.Errorf("no quorum: a majority of the voters is down or out of reach, so there is no head%s", s.ownTrouble())
+}
 
 // AskHead calls a method on whichever daemon is head, again after each
 // failover, until ctx ends. The callee returns fault.NotHead if it is not.

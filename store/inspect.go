@@ -2,20 +2,25 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"io/fs"
+	"hash/fnv"
+	"io"
+	"os"
 	"path/filepath"
 	"runtime/debug"
+	"syscall"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/muster-hpc/muster/fsm"
 )
 
 // ErrDamaged means that a log or its snapshot is not what was written.
@@ -52,56 +57,74 @@ func readLog(bolt *raftboltdb.BoltStore, index uint64, log *raft.Log) error {
 
 // inspect calls read with the log in dir, which no daemon may have open. bolt
 // answers damage with a panic or a fault, which becomes ErrDamaged.
-func inspect(dir string, read func(*raftboltdb.BoltStore, raft.SnapshotStore) error) (err error) {
+func inspect(dir string, read func(*raftboltdb.BoltStore) error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if damage := recover(); damage != nil {
 			err = fmt.Errorf("%s is %w: %v", logFile, ErrDamaged, damage)
 		}
 	}()
-	bolt, err := raftboltdb.New(raftboltdb.Options{Path: filepath.Join(dir, logFile), BoltOptions: &bbolt.Options{ReadOnly: true, Timeout: time.Second}})
-	if errors.Is(err, bolterrors.ErrInvalid) || errors.Is(err, bolterrors.ErrChecksum) {
-		return fmt.Errorf("%s is %w: %w", logFile, ErrDamaged, err)
-	} else if err != nil {
+	if info, err := os.Stat(filepath.Join(dir, logFile)); err != nil {
 		return err
+	} else if info.Size() == 0 { // bolt would take it for a new one
+		return fmt.Errorf("%s is %w: it is empty", logFile, ErrDamaged)
+	}
+	bolt, err := raftboltdb.New(raftboltdb.Options{Path: filepath.Join(dir, logFile), BoltOptions: &bbolt.Options{ReadOnly: true, Timeout: time.Second}})
+	if _, system := errors.AsType[syscall.Errno](err); system || errors.Is(err, bolterrors.ErrTimeout) {
+		return fmt.Errorf("%s: %w", logFile, err)
+	} else if err != nil {
+		return fmt.Errorf("%s is %w: %w", logFile, ErrDamaged, err)
 	}
 	defer bolt.Close()
-	snapshots, err := raft.NewFileSnapshotStoreWithLogger(dir, 2, hclog.NewNullLogger())
+	return read(bolt)
+}
+
+// checkRoots requires both of bolt's root pages to be sound. It would fall back
+// on the older one in silence, and so forget its last write.
+func checkRoots(path string) error {
+	// Each root follows a page header, and ends with the FNV-1a hash of its fields.
+	const header, pageSizeAt, fields = 16, 8, 56
+	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	return read(bolt, snapshots)
+	defer file.Close()
+	root := make([]byte, fields+8)
+	for page := range 2 {
+		offset := int64(page) * int64(binary.NativeEndian.Uint32(root[pageSizeAt:]))
+		if _, err := file.ReadAt(root, offset+header); err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		hash := fnv.New64a()
+		if _, _ = hash.Write(root[:fields]); hash.Sum64() != binary.NativeEndian.Uint64(root[fields:]) {
+			return fmt.Errorf("%s is %w in its root page %d", logFile, ErrDamaged, page)
+		}
+	}
+	return nil
 }
 
 // CheckLog reads all of the log in dir and its latest snapshot. If the error is
 // ErrDamaged the member may have forgotten a vote or an entry, and must not return.
 func CheckLog(dir string) error {
-	return inspect(dir, func(bolt *raftboltdb.BoltStore, snapshots raft.SnapshotStore) error {
+	return inspect(dir, func(bolt *raftboltdb.BoltStore) error {
 		_, _ = bolt.GetUint64([]byte("CurrentTerm")) // for its page; it need not be set
 		first, firstErr := bolt.FirstIndex()
 		last, lastErr := bolt.LastIndex()
-		listed, listErr := snapshots.List()
-		if err := errors.Join(firstErr, lastErr, listErr); err != nil {
+		covered, snapshotErr := readSnapshot(dir, fsm.CheckSnapshot)
+		if err := cmp.Or(snapshotErr, firstErr, lastErr, checkRoots(filepath.Join(dir, logFile))); err != nil {
 			return err
-		}
-		var covered uint64
-		if len(listed) > 0 {
-			_, file, err := snapshots.Open(listed[0].ID)
-			if _, unreadable := errors.AsType[*fs.PathError](err); unreadable && !errors.Is(err, fs.ErrNotExist) {
-				return err
-			} else if err != nil {
-				return fmt.Errorf("snapshot %s is %w: %w", listed[0].ID, ErrDamaged, err)
-			}
-			covered, _ = listed[0].Index, file.Close()
 		}
 		// Installing a snapshot may leave a hole before it, but nothing may be missing after.
 		for index := max(first, 1); index <= last; index++ {
-			if err := readLog(bolt, index, new(raft.Log)); errors.Is(err, ErrDamaged) {
+			var log raft.Log
+			if err := readLog(bolt, index, &log); errors.Is(err, ErrDamaged) {
 				return err
 			} else if err != nil && index > covered || index == first && first > covered+1 {
 				return fmt.Errorf("the log is %w: it has a hole at or before entry %d", ErrDamaged, index)
 			} else if err != nil {
 				index = covered
+			} else if err := fsm.CheckEntry(log.Data); err != nil && log.Type == raft.LogCommand {
+				return fmt.Errorf("log entry %d: %w", index, err)
 			}
 		}
 		return nil

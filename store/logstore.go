@@ -18,10 +18,7 @@ import (
 )
 
 const (
-	logFile = "raft.db"
-	// hungDisk is how long one write may take. A head with a hung disk goes on
-	// sending heartbeats, so only stepping aside frees the cluster.
-	hungDisk   = 10 * time.Second
+	logFile    = "raft.db"
 	deleteStep = 1024
 )
 
@@ -31,7 +28,8 @@ func HasLog(dir string) bool {
 	return err == nil
 }
 
-// logStore is Raft's stable storage. A write that fails or hangs fails the store.
+// logStore is Raft's stable storage. A write that fails or hangs ends the member: a
+// head with a hung disk would go on sending heartbeats, and so hang the cluster.
 // Read errors pass unchanged, since Raft matches their text.
 type logStore struct {
 	*raftboltdb.BoltStore
@@ -46,6 +44,7 @@ func openLogStore(dir string, logger hclog.Logger, fail context.CancelCauseFunc)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
+	dropUnfinished(dir)
 	snapshots, err := raft.NewFileSnapshotStoreWithLogger(dir, 2, logger)
 	if err != nil {
 		return nil, err
@@ -62,7 +61,8 @@ func openLogStore(dir string, logger hclog.Logger, fail context.CancelCauseFunc)
 	if err != nil {
 		return nil, err
 	}
-	d := &logStore{BoltStore: bolt, snapshots: snapshots, fail: fail, patience: hungDisk}
+	d := &logStore{BoltStore: bolt, fail: fail, patience: disk.Patience}
+	d.snapshots = guardedSnapshots{snapshots, d}
 	if err := disk.SyncDir(dir); err != nil {
 		return nil, errors.Join(err, bolt.Close())
 	}
@@ -71,16 +71,17 @@ func openLogStore(dir string, logger hclog.Logger, fail context.CancelCauseFunc)
 
 var errBroken = errors.New("an earlier write to the log failed")
 
-func (d *logStore) guard(write func() error) error {
+func (d *logStore) guard(what string, write func() error) error {
 	if d.broken.Load() {
 		return errBroken
 	}
-	watchdog := time.AfterFunc(d.patience, func() { d.fail(fmt.Errorf("a write to the log has hung for %v", d.patience)) })
-	defer watchdog.Stop()
-	err := write()
-	if err != nil {
+	giveUp := func(err error) {
 		d.broken.Store(true)
-		d.fail(fmt.Errorf("write the log: %w", err))
+		d.fail(fmt.Errorf("write %s: %w", what, err))
+	}
+	err := disk.Watch(d.patience, write, giveUp)
+	if err != nil {
+		giveUp(err)
 	}
 	return err
 }
@@ -88,7 +89,7 @@ func (d *logStore) guard(write func() error) error {
 func (d *logStore) StoreLog(log *raft.Log) error { return d.StoreLogs([]*raft.Log{log}) }
 
 func (d *logStore) StoreLogs(logs []*raft.Log) error {
-	return d.guard(func() error { return d.BoltStore.StoreLogs(withChecksums(logs)) })
+	return d.guard("the log", func() error { return d.BoltStore.StoreLogs(withChecksums(logs)) })
 }
 
 func (d *logStore) GetLog(index uint64, log *raft.Log) error {
@@ -108,21 +109,21 @@ func (d *logStore) DeleteRange(from, to uint64) error {
 		if compacting {
 			end = min(to, from+deleteStep-1)
 		}
-		err = d.guard(func() error { return d.BoltStore.DeleteRange(from, end) })
+		err = d.guard("the log", func() error { return d.BoltStore.DeleteRange(from, end) })
 		from = end + 1
 	}
 	return err
 }
 
 func (d *logStore) Set(key, value []byte) error {
-	return d.guard(func() error { return d.BoltStore.Set(key, value) })
+	return d.guard("the log", func() error { return d.BoltStore.Set(key, value) })
 }
 
 func (d *logStore) SetUint64(key []byte, value uint64) error {
 	if string(key) == "LastVoteTerm" {
 		d.votedIn.Store(value)
 	}
-	err := d.guard(func() error { return d.BoltStore.SetUint64(key, value) })
+	err := d.guard("the log", func() error { return d.BoltStore.SetUint64(key, value) })
 	if string(key) == "CurrentTerm" {
 		// Raft would panic. A term that is not stored does no harm, as no vote
 		// or entry can be stored after it.

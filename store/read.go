@@ -34,7 +34,7 @@ func (s *Store) Sync(ctx context.Context) error {
 		index, err = s.reads.Do(ctx, struct{}{})
 		return err
 	}); err != nil {
-		return errNoQuorum
+		return s.noQuorum()
 	}
 	s.behind.Store(index - min(index, s.Index()))
 	return s.CatchUp(ctx, index)

@@ -1,8 +1,8 @@
 package store
 
 import (
-	"bufio"
 	"errors"
+	"io"
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
@@ -16,9 +16,9 @@ import (
 // returns the state before the damage, if there is one.
 func SalvageLog(dir string) (state *fsm.State, err error) {
 	sound := false // the state is not half way through an entry
-	err = inspect(dir, func(bolt *raftboltdb.BoltStore, snapshots raft.SnapshotStore) (err error) {
+	err = inspect(dir, func(bolt *raftboltdb.BoltStore) (err error) {
 		var index uint64
-		for state, index, err = lastSnapshot(snapshots); err == nil; {
+		for state, index, err = lastSnapshot(dir); err == nil; {
 			var log raft.Log
 			index++
 			sound = true
@@ -43,18 +43,13 @@ func SalvageLog(dir string) (state *fsm.State, err error) {
 	return state, err
 }
 
-func lastSnapshot(snapshots raft.SnapshotStore) (*fsm.State, uint64, error) {
-	listed, err := snapshots.List()
-	if err != nil || len(listed) == 0 {
-		return fsm.New(), 0, err
-	}
-	meta, file, err := snapshots.Open(listed[0].ID)
-	if err != nil {
-		return nil, 0, err
-	}
-	defer file.Close()
-	state, err := fsm.Load(bufio.NewReader(file))
-	return state, meta.Index, err
+func lastSnapshot(dir string) (*fsm.State, uint64, error) {
+	state := fsm.New()
+	index, err := readSnapshot(dir, func(r io.Reader) (err error) {
+		state, err = fsm.Load(r)
+		return err
+	})
+	return state, index, err
 }
 
 // Later reports whether a has more of an epoch's history than b, which may be nil.

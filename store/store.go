@@ -53,6 +53,10 @@ type Store struct {
 	fail   context.CancelCauseFunc
 	tasks  sync.WaitGroup
 
+	trouble  atomic.Pointer[string]
+	troubled notify.Signal
+	logged   bool // this member has had a log; for Start and keepRaft only
+
 	founding chan founding
 	heads    headTracker
 	peers    peerChoice
@@ -106,8 +110,8 @@ func (s *Store) dilation() time.Duration { return time.Duration(max(s.config.Dil
 // HasLog reports whether this member has ever been part of Raft.
 func (s *Store) HasLog() bool { return HasLog(s.config.Dir) }
 
-// Failed is closed when the store cannot go on, as when its disk hangs. The
-// daemon must then exit, so that another can lead.
+// Failed is closed when the store cannot go on, as when its log is damaged.
+// The daemon must then exit.
 func (s *Store) Failed() <-chan struct{} { return s.ctx.Done() }
 
 // Err says why the store failed.

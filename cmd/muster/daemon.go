@@ -179,7 +179,7 @@ func daemonProcessCommand() *cobra.Command {
 			node.Settle()
 			ctx, stop := untilToldToLeave(cmd.Context())
 			defer stop()
-			return node.RunDaemon(ctx, newLog("daemon"))
+			return node.RunDaemon(ctx, ownVersion(), newLog("daemon"))
 		},
 	}
 }
@@ -191,5 +191,5 @@ func untilToldToLeave(ctx context.Context) (context.Context, context.CancelFunc)
 }
 
 func newLog(process string) *slog.Logger {
-	return slog.New(slog.NewTextHandler(os.Stderr, nil)).With("in", process)
+	return slog.New(slog.NewTextHandler(node.Impatient(os.Stderr), nil)).With("in", process)
 }

@@ -17,13 +17,13 @@ import (
 
 func nodeCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "node", Short: "Add, drain, resume or remove nodes while jobs run", Example: "  muster node drain n3 --wait",
+		Use: "node", Short: "Add, drain, resume, restart or remove nodes while jobs run", Example: "  muster node drain n3 --wait",
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return errors.New("usage: muster node add|drain|resume|remove NODE; see `muster node --help`")
+			return errors.New("usage: muster node add|drain|resume|restart|remove NODE; see `muster node --help`")
 		},
 	}
-	cmd.AddCommand(nodeAddCommand(), nodeDrainCommand(), nodeResumeCommand(), nodeRemoveCommand())
+	cmd.AddCommand(nodeAddCommand(), nodeDrainCommand(), nodeResumeCommand(), nodeRestartCommand(), nodeRemoveCommand())
 	return cmd
 }
 
@@ -72,6 +72,22 @@ func nodeResumeCommand() *cobra.Command {
 		Use: "resume NODE...", Short: "Give drained nodes work again", Example: "  muster node resume n3", Args: arguments(1, math.MaxInt),
 	}, func(ctx context.Context, in invocation) error {
 		return eachNode(in.args, func(name string) error { return in.Resume(ctx, name) })
+	})
+}
+
+func nodeRestartCommand() *cobra.Command {
+	return dirCommand(&cobra.Command{
+		Use: "restart [NODE...]", Short: "Restart daemons one at a time on the executable that is now installed", Args: arguments(0, math.MaxInt),
+		Long:    "Restart the daemons of some nodes, or of all, one at a time, on the executable that is now installed. Jobs go on.",
+		Example: "  muster node restart",
+	}, func(ctx context.Context, dir clusterdir.Dir, args []string) (err error) {
+		var names []string
+		if len(args) > 0 {
+			if names, err = alloc.ExpandHostlist(strings.Join(args, ",")); err != nil {
+				return err
+			}
+		}
+		return boot.Restart(ctx, dir, names, func(n client.Node) { note("%s runs version %s", n.Name, n.Version) })
 	})
 }
 

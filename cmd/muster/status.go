@@ -77,8 +77,11 @@ func ailingNodes(ctx context.Context, in invocation, status client.Status) (text
 	names := map[string][]string{}
 	for _, node := range nodes {
 		names[node.State] = append(names[node.State], node.Name)
+		if node.Trouble != "" && node.State == "up" {
+			names["disk trouble"] = append(names["disk trouble"], node.Name)
+		}
 	}
-	for _, state := range []string{"suspect", "lost", "draining", "left"} {
+	for _, state := range []string{"disk trouble", "suspect", "lost", "draining", "left"} {
 		if names[state] != nil {
 			text += "; " + state + ": " + alloc.FoldHostlist(names[state])
 		}

@@ -14,6 +14,13 @@ import (
 // version is set by the linker in a packaged build.
 var version string
 
+func ownVersion() string {
+	if build, ok := debug.ReadBuildInfo(); ok && version == "" {
+		return build.Main.Version
+	}
+	return version
+}
+
 func versionCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "version", Short: "Print the version, and those of the protocol and the stored format", Example: "  muster version --json", Args: arguments(0, 0)}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
@@ -23,10 +30,7 @@ func versionCommand() *cobra.Command {
 			Protocol int    `json:"protocol"`
 			Format   int    `json:"format"`
 			Go       string `json:"go"`
-		}{version, transport.Version, fsm.Format, runtime.Version()}
-		if build, ok := debug.ReadBuildInfo(); ok && version == "" {
-			about.Version = build.Main.Version
-		}
+		}{ownVersion(), transport.Version, fsm.Format, runtime.Version()}
 		if *asJSON {
 			return printJSON(about)
 		}

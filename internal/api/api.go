@@ -44,6 +44,7 @@ const (
 	Found       transport.Method[transport.None, transport.None]       = "found"
 	ClaimOutput transport.Method[transport.None, transport.None]       = "claim"
 	Leave       transport.Method[transport.None, transport.None]       = "leave"
+	Restart     transport.Method[transport.None, transport.None]       = "restart" // the daemon called, but not its keeper
 
 	// These are for chaos tests, and for the daemon called. Digest is told whether to hash.
 	ApplyCuts transport.Method[transport.None, transport.None] = "cuts"

@@ -60,7 +60,11 @@ type Node struct {
 	PID       int    `json:"pid"`
 	KeeperPID int    `json:"keeper_pid"`
 	DataDir   string `json:"data_dir"`
-	Stale     bool   `json:"stale"`
+	// Version is that of its daemon.
+	Version string `json:"version"`
+	// Trouble says why the node cannot keep the log, if it cannot.
+	Trouble string `json:"trouble,omitempty"`
+	Stale   bool   `json:"stale"`
 }
 
 // Instant is a moment in Unix nanoseconds, or 0 for one that has not come.

@@ -29,7 +29,7 @@ func edit(ctx context.Context, dir clusterdir.Dir, change func(context.Context, 
 		return err
 	}
 	if nodes[0].Stale {
-		return fault.NoQuorum.Errorf("no quorum, so nodes cannot be added or removed")
+		return fault.NoQuorum.Errorf("no quorum, so nodes cannot be added, removed or restarted")
 	}
 	lock, err := dir.Lock(formTime)
 	if err != nil {

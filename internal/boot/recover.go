@@ -52,7 +52,7 @@ func (h *heritage) gather(dir clusterdir.Dir, epoch uint64, checkpoint string, n
 	}
 	entries, _ := os.ReadDir(dir.Path("nodes"))
 	for _, entry := range entries {
-		if log, ok := dir.Node(entry.Name()).FindLog(epoch, store.HasLog); ok {
+		for _, log := range dir.Node(entry.Name()).FindLogs(epoch, store.HasLog) {
 			state, err := store.SalvageLog(log)
 			consider("the log of "+entry.Name(), state, err)
 		}

@@ -152,10 +152,15 @@ func (d Dir) Settings() (Settings, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return settings, nil
 	}
-	if err == nil && settings.Format > Format {
-		err = fmt.Errorf("%s is in format %d, from a newer version of Muster; this one reads up to format %d", d, settings.Format, Format)
+	return settings, cmp.Or(checkFormat(string(d), settings.Format), err)
+}
+
+// checkFormat outranks an error in decoding, as a newer format may have changed any other field.
+func checkFormat(path string, format int) error {
+	if format > Format {
+		return fmt.Errorf("%s is in format %d, from a newer version of Muster; this one reads up to format %d", path, format, Format)
 	}
-	return settings, err
+	return nil
 }
 
 // SaveSettings replaces the settings.

@@ -2,6 +2,7 @@ package clusterdir
 
 import (
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -49,11 +50,15 @@ func (n Node) Spool() string { return n.path("spool") }
 func (n Node) LogFile() string { return n.path("daemon.log") }
 
 type identity struct {
+	// Format is that of the whole data directory, with its output.
+	Format int           `json:"format"`
 	Member proc.MemberID `json:"member"`
 	Epoch  uint64        `json:"epoch"`
 	// Logged is set once the member has a Raft log. If that is then missing the
 	// member has forgotten its votes, and must not return under the same ID.
 	Logged bool `json:"logged"`
+	// Former lists its earlier members in the epoch, whose logs a recovery may still use.
+	Former []proc.MemberID `json:"former,omitempty"`
 }
 
 // Member returns the node's identity in an epoch, creating it if need be. The
@@ -64,38 +69,52 @@ func (n Node) Member(epoch uint64) (proc.MemberID, error) {
 }
 
 func (n Node) identity(epoch uint64) (id identity, err error) {
-	switch err = readJSON(n.path("identity.json"), &id); {
-	case errors.Is(err, fs.ErrNotExist):
-		return n.renew(epoch)
+	err = readJSON(n.path("identity.json"), &id)
+	_, garbled := errors.AsType[*json.SyntaxError](err)
+	switch {
+	case id.Format > Format:
+		err = checkFormat(string(n), id.Format)
+	case errors.Is(err, fs.ErrNotExist), garbled: // a new member can do no harm
+		return n.renew(identity{Epoch: epoch})
 	case err == nil && id.Epoch < epoch:
 		if err := n.RemoveLog(); err != nil {
 			return id, err
 		}
-		return n.renew(epoch)
+		return n.renew(identity{Epoch: epoch})
 	case err == nil && id.Epoch > epoch:
 		err = fmt.Errorf("%s is from epoch %d of the cluster, but the cluster directory is from epoch %d", n, id.Epoch, epoch)
 	}
 	return id, err
 }
 
-func (n Node) renew(epoch uint64) (identity, error) {
-	id := identity{Member: proc.MemberID(strings.ToLower(rand.Text()[:16])), Epoch: epoch}
+func (n Node) renew(last identity) (identity, error) {
+	id := identity{Format: Format, Member: proc.MemberID(strings.ToLower(rand.Text()[:16])), Epoch: last.Epoch, Former: last.Former}
+	if last.Logged {
+		id.Former = append(id.Former, last.Member)
+	}
 	return id, writeJSON(n.path("identity.json"), id, durable)
 }
 
 // Renew makes the node a new member. The old one's log stays where it is, unused.
 func (n Node) Renew(epoch uint64) error {
-	_, err := n.renew(epoch)
+	id, err := n.identity(epoch)
+	if err == nil {
+		_, err = n.renew(id)
+	}
 	return err
 }
 
-// RemoveLog removes the member's Raft log, from this host's scratch too.
+// RemoveLog removes the node's Raft logs, from this host's scratch too.
 func (n Node) RemoveLog() error {
 	var id identity
 	if err := readJSON(n.path("identity.json"), &id); err != nil {
 		return nil // it has never been a member
 	}
-	return errors.Join(os.RemoveAll(n.path(logName(id.Member))), RemoveScratch(logName(id.Member)))
+	var errs []error
+	for _, member := range append(id.Former, id.Member) {
+		errs = append(errs, os.RemoveAll(n.path(logName(member))), RemoveScratch(logName(member)))
+	}
+	return errors.Join(errs...)
 }
 
 // DropOldLog removes the log of a node that has not been back since an earlier epoch.
@@ -116,8 +135,10 @@ func (n Node) OpenLog(epoch uint64, exists func(dir string) bool) (proc.MemberID
 		return "", "", err
 	}
 	dir, err := n.logDir(id.Member)
-	if err == nil && id.Logged && !exists(dir) {
-		if id, err = n.renew(epoch); err == nil {
+	if err == nil && !id.Logged { // a log that was only begun holds no vote, and may not open
+		err = os.RemoveAll(dir)
+	} else if err == nil && !exists(dir) {
+		if id, err = n.renew(id); err == nil {
 			dir, err = n.logDir(id.Member)
 		}
 	}
@@ -133,17 +154,20 @@ func (n Node) logDir(member proc.MemberID) (string, error) {
 	return n.path(name), nil
 }
 
-// FindLog returns the directory of the node's Raft log of an epoch, if this host has it. It changes nothing.
-func (n Node) FindLog(epoch uint64, exists func(dir string) bool) (string, bool) {
+// FindLogs returns the directories of the node's Raft logs of an epoch that this host has. It changes nothing.
+func (n Node) FindLogs(epoch uint64, exists func(dir string) bool) (dirs []string) {
 	var id identity
-	if readJSON(n.path("identity.json"), &id) == nil && id.Epoch == epoch {
-		for _, dir := range []string{n.path(logName(id.Member)), scratchPath(logName(id.Member))} {
+	if readJSON(n.path("identity.json"), &id) != nil || id.Epoch != epoch {
+		return nil
+	}
+	for _, member := range append(id.Former, id.Member) {
+		for _, dir := range []string{n.path(logName(member)), scratchPath(logName(member))} {
 			if info, err := os.Lstat(dir); err == nil && info.IsDir() && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() && exists(dir) {
-				return dir, true
+				dirs = append(dirs, dir)
 			}
 		}
 	}
-	return "", false
+	return dirs
 }
 
 // NoteLog records that the member has a Raft log, before it may vote.

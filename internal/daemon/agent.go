@@ -27,7 +27,10 @@ const (
 	joinPatience = time.Second
 )
 
-var errLeft = errors.New("the node has left")
+var (
+	errLeft    = errors.New("the node has left")
+	errRestart = errors.New("the daemon is to be restarted")
+)
 
 // agent is the node's reconciler: it keeps the node in the map and under
 // lease, turns the state into orders for the keeper, and commits its news.
@@ -45,11 +48,12 @@ type agent struct {
 
 	leaseUntil atomic.Int64 // set only once the grant's index is applied
 	leased     chan struct{}
+	restart    chan struct{}
 	stopping   atomic.Bool // the whole cluster is, so this node is not leaving it
 }
 
 func newAgent(config *Config, custody *custody, metrics *metrics, info fsm.NodeInfo) *agent {
-	return &agent{config: config, store: custody.store, endpoint: custody.endpoint, custody: custody, metrics: metrics, info: info, joined: make(chan struct{}), leased: make(chan struct{}, 1)}
+	return &agent{config: config, store: custody.store, endpoint: custody.endpoint, custody: custody, metrics: metrics, info: info, joined: make(chan struct{}), leased: make(chan struct{}, 1), restart: make(chan struct{}, 1)}
 }
 
 // awaitJoined returns the node's identity in the state.

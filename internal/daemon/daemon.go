@@ -48,7 +48,9 @@ type Options struct {
 	Succeeds      proc.MemberID
 	Keeper        uint64
 	KeeperProcess child.Identity
-	Scratch       string // the keeper's
+	// Protocol is the keeper's transport.Version. It may be an older executable than its daemon.
+	Protocol int
+	Scratch  string // the keeper's
 }
 
 // Config describes a Daemon.
@@ -59,6 +61,9 @@ type Config struct {
 	Link    *transport.Conn // to the keeper
 	// Orphaned kills what the keeper started, after the keeper has died.
 	Orphaned func()
+	// Replaceable tells whether the executable on disk could take this daemon's place.
+	Replaceable func(context.Context) error
+	Version     string
 	// Dilation slows the timers of the store and of gossip; see store.Config.
 	Dilation int
 	Log      *slog.Logger
@@ -82,6 +87,7 @@ func Start(config Config) (*Daemon, error) {
 		return nil, err
 	}
 	data := config.Dir.Node(config.Name)
+	var newer error
 	member, logDir, err := data.OpenLog(config.Settings.Epoch, func(dir string) bool {
 		if !store.HasLog(dir) {
 			return false
@@ -89,10 +95,12 @@ func Start(config Config) (*Daemon, error) {
 		if err := store.CheckLog(dir); errors.Is(err, store.ErrDamaged) {
 			config.Log.Error("this node's log is damaged; it returns as a new member, and refills from the others", "dir", dir, "error", err)
 			return false
+		} else if errors.Is(err, fsm.ErrNewerFormat) {
+			newer = fmt.Errorf("%s: %w", dir, err)
 		}
 		return true // any other trouble shows when it is opened
 	})
-	if err != nil {
+	if err = cmp.Or(err, newer); err != nil {
 		return nil, err
 	}
 	d := &Daemon{config: config}
@@ -128,7 +136,7 @@ func Start(config Config) (*Daemon, error) {
 	book.gossip = d.gossip
 	custody := &custody{reader{d.store, config.Name, member}, d.endpoint, spool.Dir(data.Spool()), config.Log}
 	d.agent = newAgent(&d.config, custody, metrics, fsm.NodeInfo{
-		Name: config.Name, Aliases: config.Aliases, Member: member, Arch: MachineArch(), Slots: config.Slots, CPUs: config.CPUs,
+		Name: config.Name, Aliases: config.Aliases, Member: member, Arch: MachineArch(), Version: config.Version, Slots: config.Slots, CPUs: config.CPUs,
 		Memory: config.Memory, GPUs: config.GPUs, Deadline: config.Deadline, Scratch: config.Scratch,
 		Addr: addrs[0], Others: addrs[1:], Shared: config.Shared, DataDir: string(data), PID: os.Getpid(), KeeperPID: config.KeeperProcess.PID, Keeper: config.Keeper,
 	})
@@ -161,18 +169,20 @@ func (d *Daemon) serve(cluster string, custody *custody) {
 	lifecycle{reader, d.agent, d.gossip}.register(mux)
 }
 
-// Run works until the node has left, which returns nil, or until ctx ends or
-// the daemon cannot go on.
+// Run works until the node has left or the daemon is to be restarted, which
+// return nil, or until ctx ends or the daemon cannot go on.
 func (d *Daemon) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	var tasks sync.WaitGroup
-	for _, task := range []func(context.Context) error{d.agent.renew, d.agent.order, d.agent.report, d.agent.awaitStop, d.agent.custody.tend} {
+	for _, task := range []func(context.Context) error{d.agent.renew, d.agent.order, d.agent.report, d.agent.awaitStop, d.agent.tellTrouble, d.agent.custody.tend} {
 		tasks.Go(func() { stop(task(ctx)) })
 	}
 	tasks.Go(func() { d.agent.explainDelay(ctx) })
 	select {
 	case <-ctx.Done():
+	case <-d.agent.restart:
+		stop(errRestart)
 	case <-d.store.Failed():
 		stop(d.store.Err())
 	case <-d.config.Link.Done():
@@ -188,6 +198,8 @@ func (d *Daemon) Run(ctx context.Context) error {
 		d.config.Orphaned()
 		d.agent.sayGoodbye(fsm.Lost)
 		err = errors.New("the keeper died; its processes have been killed")
+	case errors.Is(err, errRestart):
+		err = nil
 	case errors.Is(err, store.ErrStuck):
 		err = errors.Join(err, d.config.Dir.Node(d.config.Name).Renew(d.config.Settings.Epoch))
 	}

@@ -71,6 +71,23 @@ func (a *agent) stop(ctx context.Context, launch uint64) error {
 	return err
 }
 
+// tellTrouble keeps the state's word on this node's disk true, for the head to choose voters by.
+func (a *agent) tellTrouble(ctx context.Context) error {
+	id, err := a.awaitJoined(ctx)
+	for ; err == nil; err = ctx.Err() {
+		trouble, changed := a.store.Trouble()
+		told := false
+		a.store.View(func(state *fsm.State) { told = state.Node(id.Node) != nil && state.Node(id.Node).Trouble == trouble })
+		if told {
+			notify.Pause(ctx, time.Hour, changed)
+		} else {
+			_, _ = a.store.Propose(ctx, &fsm.UpdateNode{ID: id, Trouble: &trouble}) // the state shows whether it worked
+			notify.Pause(ctx, stopCheck, nil)
+		}
+	}
+	return err
+}
+
 // lifecycle answers the calls that start, change and stop nodes.
 type lifecycle struct {
 	reader
@@ -93,9 +110,23 @@ func (l lifecycle) register(mux *transport.Mux) {
 	api.Leave.Handle(mux, func(ctx context.Context, _ transport.None) (transport.None, error) {
 		return keeper.Leave.Call(ctx, l.agent.config.Link, transport.None{})
 	})
+	api.Restart.Handle(mux, l.restart)
 	api.Stop.Handle(mux, func(ctx context.Context, _ transport.None) (transport.None, error) {
 		return transport.None{}, l.agent.stop(ctx, max(l.store.Header().Launch, l.agent.config.Settings.Launch))
 	})
+}
+
+// restart ends the daemon, for its keeper to start another. The answer may not get out first.
+func (l lifecycle) restart(ctx context.Context, _ transport.None) (transport.None, error) {
+	if err := l.agent.config.Replaceable(ctx); err != nil {
+		return transport.None{}, err
+	}
+	l.agent.config.Log.Info("restarting, as asked")
+	select {
+	case l.agent.restart <- struct{}{}:
+	default:
+	}
+	return transport.None{}, nil
 }
 
 func (l lifecycle) update(ctx context.Context, op fsm.UpdateNode) (_ transport.None, err error) {

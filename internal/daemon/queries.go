@@ -52,7 +52,7 @@ func (q queries) status(ctx context.Context, _ transport.None) (api.Status, erro
 			if node.State == fsm.Up {
 				status.NodesUp++
 				status.Slots += node.Slots
-				if votes {
+				if votes && node.Trouble == "" {
 					healthy++
 				}
 			}
@@ -117,7 +117,7 @@ func describeNode(state *fsm.State, node *fsm.Node, stale bool) api.Node {
 		Memory: node.Memory, GPUs: append([]string{}, node.GPUs...), Deadline: api.Instant(node.Deadline),
 		Name: node.Name, Aliases: append([]string{}, node.Aliases...), Vpid: node.Vpid, State: condition(node), Role: role,
 		Slots: node.Slots, CPUs: node.CPUs, Arch: node.Arch, URI: uri.String(), Addr: node.Addr, HTTP: "https://" + node.Addr,
-		PID: node.PID, KeeperPID: node.KeeperPID, DataDir: node.DataDir, Stale: stale,
+		PID: node.PID, KeeperPID: node.KeeperPID, DataDir: node.DataDir, Version: node.Version, Trouble: node.Trouble, Stale: stale,
 	}
 }
 

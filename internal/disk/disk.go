@@ -3,6 +3,7 @@ package disk
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -67,4 +68,24 @@ func LinkOrCopy(from, to string) error {
 	}
 	_, err = io.Copy(target, source)
 	return errors.Join(err, target.Sync(), target.Close())
+}
+
+// Try reports whether a directory, which it makes if need be, takes a durable write of some size.
+func Try(dir string, size int) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(filepath.Join(dir, ".trial"), os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(make([]byte, size))
+	return errors.Join(err, file.Sync(), file.Close(), os.Remove(file.Name()))
+}
+
+// Watch calls hung, aside, if do takes longer than patience.
+func Watch(patience time.Duration, do func() error, hung func(error)) error {
+	watchdog := time.AfterFunc(patience, func() { hung(fmt.Errorf("the disk has hung for %v", patience)) })
+	defer watchdog.Stop()
+	return do()
 }

@@ -1,10 +1,14 @@
 package node
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"log/slog"
+	"os/exec"
 
+	"github.com/muster-hpc/muster/fsm"
 	"github.com/muster-hpc/muster/internal/daemon"
 	"github.com/muster-hpc/muster/internal/keeper"
 	"github.com/muster-hpc/muster/transport"
@@ -12,7 +16,7 @@ import (
 
 // RunDaemon makes this process the daemon of the keeper that started it.
 // Ending ctx asks the whole node to leave.
-func RunDaemon(ctx context.Context, log *slog.Logger) error {
+func RunDaemon(ctx context.Context, version string, log *slog.Logger) error {
 	link, err := openLink(linkFD, nil)
 	if err != nil {
 		return fmt.Errorf("only a keeper can start a daemon; use `muster daemon`: %w", err)
@@ -27,10 +31,13 @@ func RunDaemon(ctx context.Context, log *slog.Logger) error {
 		network = &transport.Severable{Network: network}
 	}
 	secret, err := options.Dir.Secret()
+	if options.Protocol != transport.Version {
+		err = fmt.Errorf("%s speaks protocol version %d, but the running keeper %d; put the old one back, or use `muster down` and `up`", Executable(), transport.Version, options.Protocol)
+	}
 	var d *daemon.Daemon
 	if err == nil {
 		d, err = daemon.Start(daemon.Config{
-			Options: options, Network: network, Clock: keeper.BootClock, Link: link, Log: log,
+			Options: options, Network: network, Clock: keeper.BootClock, Link: link, Log: log, Version: version, Replaceable: replaceable,
 			Orphaned: func() {
 				if err := CleanUp(Owner(secret, options.Name)); err != nil {
 					log.Warn("clean up after the keeper", "error", err)
@@ -44,6 +51,21 @@ func RunDaemon(ctx context.Context, log *slog.Logger) error {
 	}
 	// If the keeper is gone these fail, and Run deals with that.
 	_, _ = methodStarted.Call(always, link, "")
-	context.AfterFunc(ctx, func() { _, _ = keeper.Leave.Call(always, link, transport.None{}) })
+	stay := context.AfterFunc(ctx, func() { _, _ = keeper.Leave.Call(always, link, transport.None{}) })
+	defer stay() // ctx also ends as this process does, which is no reason for the node to go
 	return d.Run(always)
+}
+
+// replaceable refuses an executable that does not run, or could not work beside this one.
+func replaceable(ctx context.Context) error {
+	var found struct{ Protocol, Format int }
+	out, err := exec.CommandContext(ctx, Executable(), "version", "--json").Output()
+	if err = cmp.Or(err, json.Unmarshal(out, &found)); err != nil {
+		return fmt.Errorf("%s does not run as Muster: %w", Executable(), err)
+	}
+	if found.Protocol != transport.Version || found.Format != fsm.Format {
+		return fmt.Errorf("%s has protocol %d and format %d, and the cluster %d and %d; changing those takes `muster down` and `up`",
+			Executable(), found.Protocol, found.Format, transport.Version, fsm.Format)
+	}
+	return nil
 }

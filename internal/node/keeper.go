@@ -84,6 +84,7 @@ func RunKeeper(ctx context.Context, options daemon.Options, started func(), log 
 	}
 	options.Shared = options.Dir.Launch(options.Settings.Launch).Visible()
 	options.Keeper, options.KeeperProcess, options.Scratch = rand.Uint64(), child.Self(), scratch
+	options.Protocol = transport.Version
 	k := keeper.New(keeper.Config{
 		Name: options.Name, Cluster: secret.Cluster(), ClusterDir: string(options.Dir), Spool: spool.Dir(data.Spool()), Scratch: scratch,
 		Env: os.Environ(), GPUs: options.GPUs, TaskRunner: taskRunner, Starter: supervisor,
