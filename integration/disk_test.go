@@ -176,3 +176,22 @@ func TestFiveVotersSurviveTheLossOfTwoAtOnce(t *testing.T) {
 	w.stop()
 	w.expectAllKept()
 }
+
+// As when a file server stalls while the logs are on the nodes' own disks.
+func TestJobsOutlastAHungClusterDirectory(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	hang := c.mountDisk(filepath.Join(c.dir, "launches"))
+	c.upLocal(3)
+	id, head := c.detach("sh", "-c", untilReleased), c.head()
+	c.awaitRunning(id)
+	thaw := hang()
+	c.await("the head to make way", func() bool {
+		return fileHas(filepath.Join(c.dataDir(head), "daemon.log"), "use the cluster directory: the disk has hung")
+	})
+	c.try("kv", "put", "key", "unvouched").expect(125, "no quorum")
+	thaw()
+	c.head()
+	c.awaitVoters()
+	c.expectUndisturbed(id)
+}

@@ -60,20 +60,17 @@ func (t *tenancy) hold(office *store.Office, launch uint64) (end func()) {
 func (t *tenancy) renew(office *store.Office, tenure clusterdir.Tenure) {
 	timeout := t.options.Settings.NodeTimeout
 	lease, patience := head.LeaseTime(timeout), max(head.LeaseTime(timeout), disk.Patience)
-	var failure atomic.Pointer[error]
-	failure.Store(new(error(fault.Unknown.Errorf("it does not respond"))))
-	watchdog := time.AfterFunc(patience, func() {
-		office.StandDown(fmt.Errorf("the cluster directory has been unusable for %v: %w", patience, *failure.Load()))
-	})
-	defer watchdog.Stop()
-	for ctx, first := office.Context(), true; ctx.Err() == nil; first = false {
-		asked, pause := t.clock(), head.RenewEvery(timeout)
-		held, err := tenure.Renew(lease)
-		if err != nil {
-			failure.Store(&err)
-			pause = retryPause
-		} else {
-			watchdog.Reset(patience)
+	standDown := func(why error) { office.StandDown(fmt.Errorf("use the cluster directory: %w", why)) }
+	for ctx, first, worked := office.Context(), true, t.clock(); ctx.Err() == nil; first = false {
+		asked, pause, held := t.clock(), head.RenewEvery(timeout), false
+		err := disk.Watch(patience, func() (err error) {
+			held, err = tenure.Renew(lease)
+			return err
+		}, standDown)
+		if err == nil {
+			worked = asked
+		} else if pause = retryPause; asked-worked > patience {
+			standDown(err)
 		}
 		if held && ctx.Err() == nil {
 			t.right.Store(&right{office.Term, asked + lease})
