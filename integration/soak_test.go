@@ -103,6 +103,18 @@ func (r readings) addNode(t *testing.T, n node, metrics string) {
 	r.addDir(n.Name, n.DataDir)
 }
 
+func (r readings) judge(t *testing.T) {
+	for _, key := range slices.Sorted(maps.Keys(r)) {
+		if len(r[key].samples) < 3 {
+			t.Fatal("the run was too short to judge")
+		}
+		thirds, level := r[key].judge(r[key].samples)
+		if t.Logf("%-32s %7.1f", key, thirds); !level {
+			t.Errorf("%s keeps growing: %.0f", key, r[key].samples)
+		}
+	}
+}
+
 func numberAfter(t testing.TB, text, label string) (number float64) {
 	t.Helper()
 	_, rest, _ := strings.Cut(text, label)
@@ -222,6 +234,7 @@ func TestSoak(t *testing.T) {
 		})
 	}
 	taken := readings{}
+	defer taken.judge(t) // even if the run is cut short
 	for notify.Pause(ctx, 5*time.Second, nil) {
 		for i, n := range nodes {
 			metrics, _ := web.get(urls[i].HTTP+"/metrics", 200)
@@ -230,12 +243,6 @@ func TestSoak(t *testing.T) {
 		}
 		taken.addDir("checkpoints", filepath.Join(c.dir, "launches"))
 		taken.addDir("TMPDIR", c.tmp())
-	}
-	for _, key := range slices.Sorted(maps.Keys(taken)) {
-		thirds, level := taken[key].judge(taken[key].samples)
-		if t.Logf("%-32s %7.1f", key, thirds); !level {
-			t.Errorf("%s keeps growing: %.0f", key, taken[key].samples)
-		}
 	}
 	for _, cmd := range lasting {
 		equal(t, fmt.Sprint(cmd.Args[1:], " is running"), cmd.running(), true)
