@@ -2,8 +2,10 @@ package integration
 
 import (
 	"os"
+	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -61,6 +63,16 @@ func TestChaosStrikesUntilItsCommandEnds(t *testing.T) {
 	const script = `muster run -n 3 sh -c 'until [ $(muster events | grep -c "new daemon") -ge 3 ]; do sleep 0.2; done; echo survived'`
 	run := c.try("chaos", "--local", "3", "--faults", "kill-daemon", "--duration", "1h", "--", "sh", "-c", script).expect(0, "survived")
 	equal(t, "it gives the seed", strings.Contains(run.stdout, "0 findings") && strings.Contains(run.stdout, "repeat with --seed"), true)
+}
+
+func TestInterruptedChaosLeavesNothing(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	run := c.start("chaos", "--local", "3", "--faults", "freeze-all", "--node-timeout", "10m")
+	c.await("a frozen daemon", func() bool { return slices.ContainsFunc(c.processes(), func(p process) bool { return p.stopped }) })
+	equal(t, "it passes", run.signal(syscall.SIGINT).wait().status == 0, false)
+	c.expectNoStrays()
+	c.expectEmpty(c.tmp())
 }
 
 func TestFaultsAreForLocalClustersOnly(t *testing.T) {
