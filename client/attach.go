@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster-hpc/muster/fsm"
 	"github.com/muster-hpc/muster/internal/api"
+	"github.com/muster-hpc/muster/internal/connect"
 	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/internal/keeper"
 	"github.com/muster-hpc/muster/internal/notify"
@@ -195,7 +196,8 @@ func (f *follower) copyPart(ctx context.Context, query api.OutputQuery, part int
 		complete()
 	}()
 	var decoder spool.Decoder
-	for pieces := (readAhead{session: f.client.session, query: query}); !whole(f.latest.Load()); {
+	pieces := readAhead{read: connect.Bind(f.client.session, api.ReadOutput), query: query, parts: len(f.latest.Load().Attempts[query.Run.Attempt].Outputs)}
+	for !whole(f.latest.Load()) {
 		piece, err := pieces.next(ctx)
 		if errors.Is(err, fault.Evicted) {
 			return copied{offset.Load(), err}

@@ -4,19 +4,24 @@ import (
 	"context"
 
 	"github.com/muster-hpc/muster/internal/api"
-	"github.com/muster-hpc/muster/internal/connect"
 )
 
-// piecesAhead keeps the rank's node, the daemon between and this client all busy at once.
-const piecesAhead = 4
+const (
+	// piecesAhead keeps the rank's node, the daemon between and this client all busy at once.
+	piecesAhead = 4
+	// sharedPieces is shared out among a job's parts. Many parts keep all busy with
+	// one piece each, and more would only take memory here and in the daemon.
+	sharedPieces = 16
+)
 
 // readAhead reads a part's output in order. It asks ahead only for pieces that
 // are known to be there, so each begins where the one before will end.
 type readAhead struct {
-	session *connect.Session
-	query   api.OutputQuery // for the first piece that has not been returned
-	size    int64
-	asked   []chan fetched
+	read  func(context.Context, api.OutputQuery) (api.OutputPiece, error)
+	parts int             // how many are being read, with this one
+	query api.OutputQuery // for the first piece that has not been returned
+	size  int64
+	asked []chan fetched
 }
 
 type fetched struct {
@@ -25,14 +30,14 @@ type fetched struct {
 }
 
 func (r *readAhead) next(ctx context.Context) (api.OutputPiece, error) {
-	for len(r.asked) < piecesAhead {
+	for len(r.asked) < min(max(sharedPieces/r.parts, 1), piecesAhead) {
 		query, answer := r.query, make(chan fetched, 1)
 		if query.Offset += int64(len(r.asked)) * api.MaxOutputPiece; len(r.asked) > 0 && query.Offset >= r.size {
 			break
 		}
 		r.asked = append(r.asked, answer)
 		go func() {
-			piece, err := connect.Call(ctx, r.session, api.ReadOutput, query)
+			piece, err := r.read(ctx, query)
 			answer <- fetched{piece, err}
 		}()
 	}

@@ -63,9 +63,10 @@ func call[Request, Reply any](ctx context.Context, s *Session, method transport.
 
 // Queries returns the read-only questions, asked through this session.
 func (s *Session) Queries() api.Queries {
-	return api.Queries{Status: bind(s, api.GetStatus), Nodes: bind(s, api.Nodes), Jobs: bind(s, api.Jobs), Processes: bind(s, api.Processes), Events: bind(s, api.Events)}
+	return api.Queries{Status: Bind(s, api.GetStatus), Nodes: Bind(s, api.Nodes), Jobs: Bind(s, api.Jobs), Processes: Bind(s, api.Processes), Events: Bind(s, api.Events)}
 }
 
-func bind[Request, Reply any](s *Session, method transport.Method[Request, Reply]) func(context.Context, Request) (Reply, error) {
+// Bind returns Call for one session and method.
+func Bind[Request, Reply any](s *Session, method transport.Method[Request, Reply]) func(context.Context, Request) (Reply, error) {
 	return func(ctx context.Context, request Request) (Reply, error) { return Call(ctx, s, method, request) }
 }
