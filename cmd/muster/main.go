@@ -17,7 +17,9 @@ import (
 )
 
 func main() {
-	paceCollector(time.Now(), nil)
+	if os.Getenv("GOGC") == "" {
+		paceCollector(time.Now(), usualPercent)
+	}
 	args := os.Args[1:]
 	// Distributions add suffixes, as in mpiexec.muster.
 	calledAs, _, _ := strings.Cut(filepath.Base(os.Args[0]), ".")
