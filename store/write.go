@@ -2,10 +2,12 @@ package store
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"slices"
 
 	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/transport"
 )
 
@@ -73,6 +75,9 @@ func (s *Store) Commit(ctx context.Context, commands []fsm.Command) ([]fsm.Resul
 			results = append(results, some...)
 			return err
 		}); err != nil {
+			if len(results) > 0 && !errors.Is(err, fault.Unknown) { // any other error says that nothing took effect
+				err = fault.Unknown.Errorf("%v; the request may or may not have taken effect", err)
+			}
 			return nil, err
 		}
 		commands = commands[n:]
