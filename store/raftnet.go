@@ -35,7 +35,7 @@ func newRaftNet(ctx context.Context, endpoint *transport.Endpoint, logger hclog.
 		Stream:                  &streamLayer{endpoint.Inbox(transport.Raft), endpoint, n},
 		Logger:                  logger,
 		MaxPool:                 raftPool,
-		MaxRPCsInFlight:         1, // a pipeline can wedge a follower (hashicorp/raft#612)
+		MaxRPCsInFlight:         1, // a pipeline can wedge a follower (hashicorp/raft#612), and would bypass AppendEntries
 		Timeout:                 5 * time.Second,
 		MsgpackUseNewTimeFormat: true,
 	})
@@ -50,7 +50,8 @@ func (n *raftNet) open() { close(n.opened) }
 func (*raftNet) SetHeartbeatHandler(func(raft.RPC)) {}
 
 // AppendEntries holds a failing call until the follower is back. Left to itself
-// Raft backs off for up to ten seconds, whatever the heartbeats say.
+// Raft backs off for up to ten seconds, whatever the heartbeats say. It also
+// holds an acknowledgement until the head's own copy is synced: see overlappedLog.
 func (n *raftNet) AppendEntries(id raft.ServerID, to raft.ServerAddress, request *raft.AppendEntriesRequest, reply *raft.AppendEntriesResponse) error {
 	for backoff := (notify.Backoff{Max: retryMax}); ; {
 		err := n.NetworkTransport.AppendEntries(id, to, request, reply)

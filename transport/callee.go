@@ -37,10 +37,12 @@ func (c *callee) dispatch(call uint64, body []byte) error {
 		return errors.New("request without a method")
 	}
 	end := 1 + int(body[0])
-	handler, request := c.mux.handler(body[1:end]), body[end:]
+	method, request := body[1:end], body[end:]
 	c.latest.Store(call)
-	if handler.instant {
-		return c.gather(answer(c.conn.ctx, handler, call, request))
+	if serve := c.mux.instant[string(method)]; serve != nil {
+		if reply, err := serve(c.conn.ctx, request, newFrame(replyFrame, call)); !errors.Is(err, ErrWouldWait) {
+			return c.gather(answer(c.conn.ctx, call, reply, err))
+		}
 	}
 	select {
 	case c.slots <- struct{}{}:
@@ -52,7 +54,8 @@ func (c *callee) dispatch(call uint64, body []byte) error {
 	c.serving[call] = cancel
 	c.mu.Unlock()
 	c.start(func() {
-		if m := answer(ctx, handler, call, request); m.frames != nil {
+		reply, err := c.mux.handler(method)(ctx, request, newFrame(replyFrame, call))
+		if m := answer(ctx, call, reply, err); m.frames != nil {
 			_ = c.conn.out.send(ctx, c.conn.ctx, m, call == c.latest.Load()) // fails only if nobody waits for it
 		}
 		c.cancel(call)
@@ -62,8 +65,7 @@ func (c *callee) dispatch(call uint64, body []byte) error {
 }
 
 // answer returns a call's sealed reply or error, or nothing if it failed once ctx had ended.
-func answer(ctx context.Context, handler handler, call uint64, request []byte) message {
-	reply, err := handler.serve(ctx, request, newFrame(replyFrame, call))
+func answer(ctx context.Context, call uint64, reply message, err error) message {
 	if err == nil {
 		err = reply.seal()
 	}

@@ -39,7 +39,6 @@ type Conn struct {
 
 	mu      sync.Mutex
 	last    uint64
-	quiet   bool // the last call has been answered, so the peer has read all before it
 	waiting map[uint64]chan<- []byte
 }
 
@@ -53,7 +52,6 @@ func NewConn(raw net.Conn, mux *Mux, patience time.Duration) *Conn {
 	raw = socket.Quick(raw)
 	c := &Conn{
 		raw:     raw,
-		quiet:   true,
 		calls:   make(chan struct{}, maxCalls),
 		waiting: map[uint64]chan<- []byte{},
 	}
@@ -98,16 +96,15 @@ func (c *Conn) call(ctx context.Context, method string, request any) ([]byte, er
 	answer := make(chan []byte, 1)
 	c.mu.Lock()
 	c.last++
-	call, alone := c.last, c.quiet
-	c.waiting[call], c.quiet = answer, false
+	call := c.last
+	c.waiting[call] = answer
 	c.mu.Unlock()
 
 	frame := append(append(newFrame(requestFrame, call), byte(len(method))), method...)
-	m := message{frames: wire.Append(frame, request)}
+	m := message{frames: wire.Append(frame, request), call: call}
 	err := m.seal()
 	if err == nil {
-		// The socket then has room, so the write cannot outlast ctx.
-		err = c.out.send(ctx, c.ctx, m, alone && len(m.frames) <= leastSocketBuffer)
+		err = c.out.send(ctx, c.ctx, m, len(m.frames) <= leastSocketBuffer)
 	}
 	if err == nil {
 		select {
@@ -191,12 +188,8 @@ func (c *Conn) read() error {
 }
 
 func (c *Conn) deliver(call uint64, frame []byte) {
-	c.mu.Lock()
-	answer := c.waiting[call]
-	delete(c.waiting, call)
-	c.quiet = c.quiet || call == c.last
-	c.mu.Unlock()
-	if answer != nil {
+	c.out.answered(call)
+	if answer, ok := take(&c.mu, c.waiting, call); ok {
 		answer <- frame
 	}
 }

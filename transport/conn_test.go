@@ -17,8 +17,12 @@ import (
 func pair(t *testing.T, patience time.Duration, answer func(context.Context, string) (string, error)) (caller, callee *Conn) {
 	var mux Mux
 	echo.Handle(&mux, answer)
+	return connected(t, &mux, patience)
+}
+
+func connected(t *testing.T, mux *Mux, patience time.Duration) (caller, callee *Conn) {
 	near, far := net.Pipe()
-	caller, callee = NewConn(near, nil, patience), NewConn(far, &mux, 0)
+	caller, callee = NewConn(near, nil, patience), NewConn(far, mux, 0)
 	t.Cleanup(func() { _, _ = caller.Close(), callee.Close() })
 	return caller, callee
 }

@@ -33,6 +33,7 @@ func newFrame(kind frameKind, call uint64) []byte {
 type message struct {
 	frames []byte
 	cargo  []byte // longer than coalesceSize, so nothing is ever appended to it
+	call   uint64 // if it is a request
 }
 
 func (m *message) load(cargo []byte) {

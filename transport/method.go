@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"errors"
 
 	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/internal/wire"
@@ -27,31 +28,32 @@ func (c *Cargo) hold() *[]byte { return &c.Data }
 type laden interface{ hold() *[]byte }
 
 // Mux holds the methods that one end answers. The zero Mux has none.
-type Mux struct{ handlers map[string]handler }
+type Mux struct{ handlers, instant map[string]handler }
 
-type handler struct {
-	// serve appends its encoded reply to frame.
-	serve   func(ctx context.Context, request, frame []byte) (message, error)
-	instant bool
-}
+// handler appends its encoded reply to frame.
+type handler func(ctx context.Context, request, frame []byte) (message, error)
+
+// ErrWouldWait passes a call from a method's instant handler to its ordinary one.
+var ErrWouldWait = errors.New("the answer is not at hand")
 
 // Handle answers the method with serve, which runs beside all other calls. Its
 // context ends when the caller gives up or the connection closes.
 func (m Method[Request, Reply]) Handle(mux *Mux, serve func(context.Context, Request) (Reply, error)) {
-	m.register(mux, false, serve)
+	m.register(&mux.handlers, serve)
 }
 
-// HandleInstantly is Handle for an answer that waits for nothing. The
-// connection's reader works it out, which saves waking another thread.
+// HandleInstantly is Handle for an answer that waits for nothing, not even a lock.
+// The connection's reader works it out, which saves waking another thread. Only one
+// end of a connection may have such methods, or each reader could wait for the other.
 func (m Method[Request, Reply]) HandleInstantly(mux *Mux, serve func(Request) (Reply, error)) {
-	m.register(mux, true, func(_ context.Context, request Request) (Reply, error) { return serve(request) })
+	m.register(&mux.instant, func(_ context.Context, request Request) (Reply, error) { return serve(request) })
 }
 
-func (m Method[Request, Reply]) register(mux *Mux, instant bool, serve func(context.Context, Request) (Reply, error)) {
-	if mux.handlers == nil {
-		mux.handlers = map[string]handler{}
+func (m Method[Request, Reply]) register(handlers *map[string]handler, serve func(context.Context, Request) (Reply, error)) {
+	if *handlers == nil {
+		*handlers = map[string]handler{}
 	}
-	mux.handlers[string(m)] = handler{instant: instant, serve: func(ctx context.Context, body, frame []byte) (message, error) {
+	(*handlers)[string(m)] = func(ctx context.Context, body, frame []byte) (message, error) {
 		var request Request
 		if err := wire.Unmarshal(body, &request); err != nil {
 			return message{}, fault.Invalid.Errorf("malformed %s request: %v", m, err)
@@ -65,16 +67,16 @@ func (m Method[Request, Reply]) register(mux *Mux, instant bool, serve func(cont
 			answer.load(*reply.hold())
 		}
 		return answer, nil
-	}}
+	}
 }
 
 func (mux *Mux) handler(method []byte) handler {
 	if found, ok := mux.handlers[string(method)]; ok {
 		return found
 	}
-	return handler{instant: true, serve: func(context.Context, []byte, []byte) (message, error) {
+	return func(context.Context, []byte, []byte) (message, error) {
 		return message{}, fault.Invalid.Errorf("the daemon has no method %q; is it an older version?", method)
-	}}
+	}
 }
 
 // Call calls the method. If the connection fails the error is

@@ -26,13 +26,14 @@ type outbox struct {
 	mu     sync.Mutex
 	frames [][]byte
 	size   int
+	last   uint64 // the call that the last message made, if it was a request
+	unread bool   // no answer has shown that the peer has read the last message
 }
 
 // send queues m once there is room. It gives up when ctx or conn ends. If
-// m is alone, and the sender can wait for the peer to read, it saves waking
-// the writer by doing its work.
-func (o *outbox) send(ctx, conn context.Context, m message, alone bool) error {
-	if alone && o.writeAtOnce(m) {
+// direct is set and m is alone, it saves waking the writer by doing its work.
+func (o *outbox) send(ctx, conn context.Context, m message, direct bool) error {
+	if direct && o.writeAtOnce(m) {
 		return nil
 	}
 	for o.queued() >= outboxLimit {
@@ -59,13 +60,32 @@ func (o *outbox) writeAtOnce(m message) bool {
 	default:
 		return false
 	}
-	if o.queued() > 0 {
+	if !o.admitAlone(m) {
 		return false
 	}
 	if err := o.write(m.frames, m.cargo); err != nil {
 		o.fail(err)
 	}
 	return true
+}
+
+// admitAlone lets m go ahead if nothing is queued. A reply can wait for the peer
+// to read, but a request must not outlast its context, so it needs an empty socket.
+func (o *outbox) admitAlone(m message) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.size > 0 || m.call != 0 && o.unread {
+		return false
+	}
+	o.last, o.unread = m.call, true
+	return true
+}
+
+// answered notes that the peer has read all up to a call.
+func (o *outbox) answered(call uint64) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.unread = o.unread && call != o.last
 }
 
 func (o *outbox) queued() int {
@@ -86,6 +106,7 @@ func (o *outbox) push(m message) {
 		o.frames = append(o.frames, m.cargo)
 	}
 	o.size += len(m.frames) + len(m.cargo)
+	o.last, o.unread = m.call, true
 	o.mu.Unlock()
 	select {
 	case o.filled <- struct{}{}:

@@ -35,6 +35,9 @@ func (s secured) Write(p []byte) (written int, err error) {
 	if len(p) <= recordSize {
 		return s.Conn.Write(p)
 	}
+	if err := s.Handshake(); err != nil { // whose messages must not be gathered
+		return 0, err
+	}
 	s.records.bursting.Lock()
 	defer s.records.bursting.Unlock()
 	burst := bursts.Get().(*[]byte)

@@ -60,10 +60,7 @@ func Open(ctx context.Context, dir clusterdir.Dir, via string) (*Session, error)
 	} else if err != nil {
 		return nil, err
 	}
-	s := &Session{Dir: dir, via: via, dialer: transport.NewDialer(transport.TCP{}, secret, 0), dialing: make(chan struct{}, 1)}
-	s.next = os.Getenv("MUSTER_NODE")
-	s.closed, s.close = context.WithCancel(context.Background())
-	s.init(s.sendCommands)
+	s := newSession(dir, via, transport.NewDialer(transport.TCP{}, secret, 0))
 	if settings, err := dir.Settings(); err != nil {
 		return nil, err
 	} else if settings.Transient {
@@ -73,6 +70,13 @@ func Open(ctx context.Context, dir clusterdir.Dir, via string) (*Session, error)
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
+}
+
+func newSession(dir clusterdir.Dir, via string, dialer *transport.Dialer) *Session {
+	s := &Session{Dir: dir, via: via, dialer: dialer, dialing: make(chan struct{}, 1), next: os.Getenv("MUSTER_NODE")}
+	s.closed, s.close = context.WithCancel(context.Background())
+	s.init(s.sendCommands)
+	return s
 }
 
 // Close ends the session and the calls in it.
@@ -104,7 +108,7 @@ func (s *Session) connect(ctx context.Context) (*transport.Conn, error) {
 		}
 		hopeful, err := s.dial(ctx)
 		switch {
-		case err == nil:
+		case err == nil, s.closed.Err() != nil:
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
 		case !hopeful || time.Now().After(deadline):
@@ -127,6 +131,7 @@ func (s *Session) dial(ctx context.Context) (hopeful bool, err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*redialTime) // however many silent hosts there are
 	defer cancel()
+	defer context.AfterFunc(s.closed, cancel)()
 	var alive atomic.Bool
 	members := make([]atomic.Pointer[proc.MemberID], len(names))
 	link, errs := transport.DialFirst(ctx, len(names), func(ctx context.Context, i int) (transport.Link, error) {

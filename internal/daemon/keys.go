@@ -18,7 +18,8 @@ func (k keys) register(mux *transport.Mux) {
 	api.Commit.Handle(mux, k.commit)
 	(&turns{reader: k.reader}).register(mux)
 	api.Get.Handle(mux, k.get)
-	api.Peek.HandleInstantly(mux, k.peek)
+	api.Peek.Handle(mux, k.peek)
+	api.Peek.HandleInstantly(mux, k.peekAtOnce)
 	api.List.Handle(mux, k.list)
 	api.Watch.Handle(mux, k.watch)
 }
@@ -41,11 +42,27 @@ func (k keys) get(ctx context.Context, q api.KeyQuery) (api.Stored, error) {
 	if err := k.sync(ctx); err != nil {
 		return api.Stored{}, err
 	}
-	return k.peek(q)
+	return k.peek(ctx, q)
 }
 
-func (k keys) peek(q api.KeyQuery) (api.Stored, error) {
-	item, err := view(k.reader, func(state *fsm.State) (fsm.Item, error) { return state.Get(q.Scope, q.Key) })
+func (k keys) peek(_ context.Context, q api.KeyQuery) (stored api.Stored, err error) {
+	k.store.View(func(state *fsm.State) { stored, err = k.lookUp(state, q) })
+	return stored, err
+}
+
+// peekAtOnce does not wait out a long entry, during which the client's pings would go unanswered.
+func (k keys) peekAtOnce(q api.KeyQuery) (stored api.Stored, err error) {
+	if !k.store.TryView(func(state *fsm.State) { stored, err = k.lookUp(state, q) }) {
+		err = transport.ErrWouldWait
+	}
+	return stored, err
+}
+
+func (k keys) lookUp(state *fsm.State, q api.KeyQuery) (api.Stored, error) {
+	if err := k.checkCopy(state); err != nil {
+		return api.Stored{}, err
+	}
+	item, err := state.Get(q.Scope, q.Key)
 	return api.Stored{Type: item.Value.Type, Revision: item.Revision, Cargo: transport.Cargo{Data: item.Value.Data}}, err
 }
 

@@ -72,13 +72,18 @@ func (r reader) syncOrStale(ctx context.Context) (stale bool) {
 // view reads the local state, unless that is empty for want of a head.
 func view[T any](r reader, read func(*fsm.State) (T, error)) (result T, err error) {
 	r.store.View(func(state *fsm.State) {
-		if state.Index == 0 {
-			err = fault.NoQuorum.Errorf("no quorum, and %s has no copy of the state yet", r.name)
-		} else {
+		if err = r.checkCopy(state); err == nil {
 			result, err = read(state)
 		}
 	})
 	return result, err
+}
+
+func (r reader) checkCopy(state *fsm.State) error {
+	if state.Index == 0 {
+		return fault.NoQuorum.Errorf("no quorum, and %s has no copy of the state yet", r.name)
+	}
+	return nil
 }
 
 // hold waits a while for ready, on behalf of a client that will ask again. It
