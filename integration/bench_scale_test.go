@@ -1,20 +1,16 @@
 package integration
 
 import (
-	"errors"
 	"fmt"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/keeper"
 	"github.com/muster-hpc/muster/proc"
 )
 
@@ -119,71 +115,6 @@ func (s scaleTrial) loseATenth() {
 	s.add("loss-verdict/timeout", float64(time.Since(killed))/float64(s.timeout))
 }
 
-// fenceTimer is the ranks of a faked job. They start together, put a value
-// each, and fence. For "pmi" each value has a key, for "pmix" each node's have
-// one together, and for "empty" there are none.
-type fenceTimer struct {
-	kind         string
-	ready, ended sync.WaitGroup
-	start        chan struct{}
-}
-
-func card(rank proc.Rank) (key, value string) {
-	return "card-" + strconv.Itoa(int(rank)), fmt.Sprintf("%0*d", cardSize, rank)
-}
-
-func (f *fenceTimer) run(p keeper.FakedPart) (err error) {
-	defer f.ended.Done()
-	f.ready.Done()
-	<-f.start
-	var own []byte
-	for _, rank := range p.Ranks {
-		switch key, value := card(rank); f.kind {
-		case "pmix":
-			own = append(own, value...)
-		case "pmi":
-			err = errors.Join(err, p.Put(rank, key, value))
-		}
-	}
-	all, fenceErr := p.Fence(own)
-	key, want := card(proc.Rank(p.Size-1) - p.Ranks[0])
-	if got, _ := p.Get(key); f.kind == "pmix" && len(all) != p.Size*cardSize || f.kind == "pmi" && got != want {
-		return fmt.Errorf("the fence brought %d bytes, and %q for %s", len(all), got, key)
-	}
-	return errors.Join(err, fenceErr)
-}
-
-func (f *fenceTimer) measure(figures figures, g *client.Client, nodes int, kind string) {
-	f.kind, f.start = kind, make(chan struct{})
-	f.ready.Add(nodes)
-	f.ended.Add(nodes)
-	var id proc.JobID
-	figures.work("launch", func() {
-		var err error
-		id, err = g.Submit(figures.b.Context(), client.RunSpec{Apps: []client.App{{Argv: []string{"true"}, Ranks: scaleRanks * nodes}}})
-		check(figures.b, err)
-		f.ready.Wait()
-	})
-	figures.work(kind, func() {
-		close(f.start)
-		f.ended.Wait()
-	})
-	if nodes < 1000 { // there each daemon would hear of every rank's exit, for longer than all the rest takes
-		awaitSuccess(figures.b, g, id)
-	}
-}
-
-func atThreeSizes(b *testing.B, trial func(f figures, nodes int)) {
-	for _, nodes := range []int{10, 100, 1000} {
-		b.Run(strconv.Itoa(nodes), func(b *testing.B) {
-			f := newFigures(b)
-			for b.Loop() {
-				trial(f, nodes)
-			}
-		})
-	}
-}
-
 // crowded is a cluster whose timers allow for one process doing the work of every node.
 func crowded(nodes int, timeout time.Duration) fakery {
 	return fakery{nodes: nodes, slots: scaleRanks, dilation: nodes / 25, nodeTimeout: timeout, task: succeed}
@@ -191,7 +122,7 @@ func crowded(nodes int, timeout time.Duration) fakery {
 
 // BenchmarkScaleFaked runs whole clusters in this process.
 func BenchmarkScaleFaked(b *testing.B) {
-	atThreeSizes(b, func(f figures, nodes int) {
+	atSizes(b, []int{10, 100, 1000}, func(f figures, nodes int) {
 		var c *fakedCluster
 		s := scaleTrial{figures: f, timeout: max(6*time.Second, time.Duration(nodes)*30*time.Millisecond)}
 		heap := liveHeap()
@@ -206,31 +137,6 @@ func BenchmarkScaleFaked(b *testing.B) {
 		s.farm()
 		s.failover()
 		s.loseATenth()
-	})
-}
-
-// BenchmarkScaleFence runs a fence on them. Every node holds all the values three times over: in
-// its log, its state and its keeper. For a thousand that is 13 GB, and with a key for each rank, 30.
-func BenchmarkScaleFence(b *testing.B) {
-	const memory = 16 << 30
-	defer debug.SetMemoryLimit(debug.SetMemoryLimit(memory))
-	atThreeSizes(b, func(f figures, nodes int) {
-		kinds := []string{"empty", "pmix", "pmi"}
-		if nodes == 1000 {
-			var system syscall.Sysinfo_t
-			if check(f.b, syscall.Sysinfo(&system)); system.Totalram*uint64(system.Unit) < memory*5/4 {
-				f.b.Skip("needs 20 GiB of memory")
-			}
-			kinds = []string{"pmix"}
-		}
-		var ranks fenceTimer
-		cluster := crowded(nodes, 10*time.Minute)
-		cluster.part = ranks.run
-		c := cluster.start(f.b)
-		defer c.stop()
-		for _, kind := range kinds {
-			ranks.measure(f, c.client, nodes, kind)
-		}
 	})
 }
 

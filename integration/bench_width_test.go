@@ -17,18 +17,6 @@ import (
 	"github.com/muster-hpc/muster/internal/spool"
 )
 
-// atTwoSizes runs a trial at a tenth of a size and at all of it, to show what grows faster than its work.
-func atTwoSizes(b *testing.B, large int, trial func(f figures, size int)) {
-	for _, size := range []int{large / 10, large} {
-		b.Run(strconv.Itoa(size), func(b *testing.B) {
-			f := newFigures(b)
-			for b.Loop() {
-				trial(f, size)
-			}
-		})
-	}
-}
-
 // spread calls do for each number below n, from so many goroutines.
 func spread(t testing.TB, n, workers int, do func(i int) error) {
 	errs := make(chan error, workers)
@@ -90,7 +78,7 @@ func (r reader) timePages(f figures, what string, want int, base, path, field st
 func widthKey(i int) string { return fmt.Sprintf("key/%08x", uint32(i)*2654435761) }
 
 func BenchmarkWidthKeys(b *testing.B) {
-	atTwoSizes(b, 1_000_000, func(f figures, keys int) {
+	atSizes(b, []int{100_000, 1_000_000}, func(f figures, keys int) {
 		c, ctx, value := up(f.b, 3), f.b.Context(), make([]byte, 256)
 		defer c.stop()
 		g := c.dial("")
@@ -109,7 +97,7 @@ func BenchmarkWidthKeys(b *testing.B) {
 // watchers of other keys, and until watchers of that key have seen them all.
 func BenchmarkWidthWatchers(b *testing.B) {
 	const writes = 1000
-	atTwoSizes(b, 1000, func(f figures, watchers int) {
+	atSizes(b, []int{100, 1000}, func(f figures, watchers int) {
 		c := up(f.b, 3)
 		defer c.stop()
 		ctx, cancel := context.WithCancel(f.b.Context())
@@ -145,7 +133,7 @@ func BenchmarkWidthWatchers(b *testing.B) {
 func BenchmarkWidthJobs(b *testing.B) {
 	for _, kind := range []string{"run", "farm"} {
 		b.Run(kind, func(b *testing.B) {
-			atTwoSizes(b, 10_000, func(f figures, jobs int) { queueJobs(f, kind, jobs) })
+			atSizes(b, []int{1000, 10_000}, func(f figures, jobs int) { queueJobs(f, kind, jobs) })
 		})
 	}
 }
@@ -180,7 +168,7 @@ func queueJobs(f figures, kind string, jobs int) {
 
 // BenchmarkWidthTasks runs a farm from a file, with a line of output for each task, and reads all about it.
 func BenchmarkWidthTasks(b *testing.B) {
-	atTwoSizes(b, 1_000_000, func(f figures, tasks int) {
+	atSizes(b, []int{100_000, 1_000_000}, func(f figures, tasks int) {
 		faked := fakery{nodes: 3, slots: 4, loopback: true, task: func(task keeper.Task, stdout *spool.Buffer) fsm.Effort {
 			stdout.Add([]byte(task.Values[0] + "\n"))
 			return fsm.Effort{PID: 1 + int32(task.Task), Started: time.Now().UnixNano(), Millis: uint32(task.Task), PeakKiB: 4096}
@@ -203,7 +191,7 @@ func BenchmarkWidthTasks(b *testing.B) {
 // BenchmarkWidthFence has real ranks on four nodes put 64 bytes each through PMI, and fence.
 func BenchmarkWidthFence(b *testing.B) {
 	needC(b, "wireup")
-	atTwoSizes(b, 2560, func(f figures, ranks int) {
+	atSizes(b, []int{256, 2560}, func(f figures, ranks int) {
 		c := up(f.b, 4, "--slots", strconv.Itoa(ranks/4))
 		defer c.stop()
 		c.timeFences(f, ranks, 20)
@@ -212,7 +200,7 @@ func BenchmarkWidthFence(b *testing.B) {
 
 // BenchmarkWidthState fills three voters with so many megabytes, in values of 4,000 bytes.
 func BenchmarkWidthState(b *testing.B) {
-	atTwoSizes(b, 1000, func(f figures, megabytes int) {
+	atSizes(b, []int{100, 1000}, func(f figures, megabytes int) {
 		c, ctx, value := up(f.b, 3), f.b.Context(), make([]byte, 4000)
 		defer c.stop()
 		_, _ = rand.Read(value)

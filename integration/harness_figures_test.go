@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,6 +29,18 @@ func newFigures(b *testing.B) figures {
 	return f
 }
 
+// atSizes runs trials at several sizes, to show what grows faster than its work.
+func atSizes(b *testing.B, sizes []int, trial func(f figures, size int)) {
+	for _, size := range sizes {
+		b.Run(strconv.Itoa(size), func(b *testing.B) {
+			f := newFigures(b)
+			for b.Loop() {
+				trial(f, size)
+			}
+		})
+	}
+}
+
 func (f figures) add(unit string, value float64) {
 	f.values[unit] = append(f.values[unit], value)
 	if testing.Verbose() {
@@ -50,13 +63,21 @@ func (f figures) work(what string, do func()) {
 	f.addTime(what+"-cpu", cpuTime()-before)
 }
 
+func usage(who int) time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(who, &usage) // cannot fail for a valid who
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// surveying is the CPU time that cpuTime has taken itself.
+var surveying time.Duration
+
 // cpuTime is that of this process and the clusters' processes, with all the children that they have waited for.
-func cpuTime() (total time.Duration) {
-	for _, who := range []int{syscall.RUSAGE_SELF, syscall.RUSAGE_CHILDREN} {
-		var usage syscall.Rusage
-		_ = syscall.Getrusage(who, &usage) // cannot fail for these
-		total += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-	}
+func cpuTime() time.Duration {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	total := usage(syscall.RUSAGE_SELF) + usage(syscall.RUSAGE_CHILDREN) - surveying
+	began := usage(syscall.RUSAGE_THREAD)
 	for _, p := range processesUnder(suiteDir) {
 		stat := procFile(p.pid, "stat")
 		if fields := strings.Fields(stat[strings.LastIndex(stat, ")")+1:]); len(fields) > 14 {
@@ -66,5 +87,6 @@ func cpuTime() (total time.Duration) {
 			}
 		}
 	}
+	surveying += usage(syscall.RUSAGE_THREAD) - began
 	return total
 }
