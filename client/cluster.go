@@ -122,21 +122,37 @@ func paged[Query, T any](ctx context.Context, c *Client, method transport.Method
 // pages is paged for a list whose end is for next to say.
 func pages[Query, T any](ctx context.Context, c *Client, method transport.Method[Query, api.Page[T]], first Query, next func(*Query, api.Page[T]) bool) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
-		for query := first; ; {
-			page, err := connect.Call(ctx, c.session, method, query)
-			if err != nil {
-				var none T
-				yield(none, err)
-				return
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		// The next page is on its way while the caller works through this one.
+		fetched := make(chan []T)
+		var err error
+		go func() {
+			defer close(fetched)
+			for query, more := first, true; more; {
+				var page api.Page[T]
+				if page, err = connect.Call(ctx, c.session, method, query); err != nil {
+					return
+				}
+				more = next(&query, page)
+				select {
+				case fetched <- page.Items:
+				case <-ctx.Done():
+					err = ctx.Err()
+					return
+				}
 			}
-			for _, item := range page.Items {
+		}()
+		for items := range fetched {
+			for _, item := range items {
 				if !yield(item, nil) {
 					return
 				}
 			}
-			if !next(&query, page) {
-				return
-			}
+		}
+		if err != nil {
+			var none T
+			yield(none, err)
 		}
 	}
 }
