@@ -10,7 +10,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"unicode"
 	"unicode/utf8"
 )
@@ -46,7 +45,7 @@ func (t table[T]) write(w io.Writer, items iter.Seq2[T, error], asJSON bool) err
 	if t.header != "" { // sentences and keys are not cut
 		lines = onScreen(out)
 	}
-	columns := tabwriter.NewWriter(lines, 0, 0, 2, ' ', 0)
+	columns := columns{out: lines}
 	encoder := newEncoder(out)
 	n, stale := 0, false
 	for item, err := range items {
@@ -55,20 +54,20 @@ func (t table[T]) write(w io.Writer, items iter.Seq2[T, error], asJSON bool) err
 		}
 		switch {
 		case err != nil:
-			return cmp.Or(columns.Flush(), out.Flush(), err)
+			return cmp.Or(columns.flush(), out.Flush(), err)
 		case asJSON && n == 0:
 			_ = out.WriteByte('[') // out keeps its first error
 		case asJSON:
 			_ = out.WriteByte(',')
 		case n == 0 && t.header != "":
-			fmt.Fprintln(columns, t.header)
+			columns.add(strings.Split(t.header, "\t"))
 		case n%alignedRows == 0:
-			err = columns.Flush()
+			err = columns.flush()
 		}
 		if asJSON {
 			err = encoder.Encode(item)
 		} else if err == nil {
-			err = printRow(columns, t.row(item))
+			columns.add(t.row(item))
 		}
 		if err != nil {
 			return err
@@ -81,9 +80,9 @@ func (t table[T]) write(w io.Writer, items iter.Seq2[T, error], asJSON bool) err
 	case asJSON:
 		fmt.Fprintln(out, "]")
 	case n == 0 && t.header != "":
-		fmt.Fprintln(columns, t.header)
+		columns.add(strings.Split(t.header, "\t"))
 	}
-	err := cmp.Or(columns.Flush(), out.Flush())
+	err := cmp.Or(columns.flush(), out.Flush())
 	if stale && !asJSON {
 		noteStale()
 	}
@@ -92,12 +91,40 @@ func (t table[T]) write(w io.Writer, items iter.Seq2[T, error], asJSON bool) err
 
 func noteStale() { note("stale: no head is in reach, so this is the daemon's own copy") }
 
-func printRow(w io.Writer, cells []string) error {
+// columns aligns rows. text/tabwriter would take longer over a million than fetching them does.
+type columns struct {
+	out    io.Writer
+	rows   [][]string
+	widths []int // in runes
+}
+
+func (c *columns) add(cells []string) {
 	for i, cell := range cells {
-		cells[i] = cmp.Or(printable(cell), "-")
+		if cells[i] = cmp.Or(printable(cell), "-"); i == len(c.widths) {
+			c.widths = append(c.widths, 0)
+		}
+		c.widths[i] = max(c.widths[i], utf8.RuneCountInString(cells[i]))
 	}
-	_, err := fmt.Fprintln(w, strings.Join(cells, "\t"))
-	return err
+	c.rows = append(c.rows, cells)
+}
+
+func (c *columns) flush() error {
+	var line []byte
+	for _, cells := range c.rows {
+		line = line[:0]
+		for i, cell := range cells {
+			line = append(line, cell...)
+			for pad := c.widths[i] + 2 - utf8.RuneCountInString(cell); pad > 0 && i < len(cells)-1; pad-- {
+				line = append(line, ' ')
+			}
+		}
+		line = append(line, '\n')
+		if _, err := c.out.Write(line); err != nil {
+			return err
+		}
+	}
+	c.rows, c.widths = c.rows[:0], c.widths[:0]
+	return nil
 }
 
 // printable quotes text that would break a line or command a terminal.

@@ -48,7 +48,7 @@ func (s *screen) show(line string) string {
 	if before, _, found := strings.Cut(line, "  STATE "); found && s.stateAt < 0 {
 		s.stateAt = len(before) + 2
 	}
-	runes := []rune(cutToWidth(line, s.width)) // tabwriter aligns by runes
+	runes := []rune(cutToWidth(line, s.width)) // columns are aligned by runes
 	if !s.colour || s.stateAt < 0 || s.stateAt > len(runes) {
 		return string(runes)
 	}
