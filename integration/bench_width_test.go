@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"io"
 	"iter"
 	"strconv"
 	"strings"
@@ -13,8 +14,11 @@ import (
 
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/fsm"
+	"github.com/muster-hpc/muster/internal/clusterdir"
+	"github.com/muster-hpc/muster/internal/connect"
 	"github.com/muster-hpc/muster/internal/keeper"
 	"github.com/muster-hpc/muster/internal/spool"
+	"github.com/muster-hpc/muster/transport"
 )
 
 // spread calls do for each number below n, from so many goroutines.
@@ -198,6 +202,19 @@ func BenchmarkWidthFence(b *testing.B) {
 	})
 }
 
+// fetchSnapshot has a daemon send its state as it would to another, and returns the size.
+func (c *cluster) fetchSnapshot() int64 {
+	dir := clusterdir.Dir(c.dir)
+	secret, err := dir.Secret()
+	check(c.t, err)
+	link, err := connect.DialChannel(c.t.Context(), transport.NewDialer(transport.TCP{}, secret, 0), dir.Contacts()[0], transport.Snapshot)
+	check(c.t, err)
+	defer link.Close()
+	size, err := io.Copy(io.Discard, link)
+	check(c.t, err)
+	return size
+}
+
 // BenchmarkWidthState fills three voters with so many megabytes, in values of 4,000 bytes.
 func BenchmarkWidthState(b *testing.B) {
 	atSizes(b, []int{100, 1000}, func(f figures, megabytes int) {
@@ -211,6 +228,11 @@ func BenchmarkWidthState(b *testing.B) {
 		answers := func(node string) {
 			c.await(node+" to answer", func() bool { return c.try("kv", "get", "--via", node, widthKey(keys-1)).stdout == string(value) })
 		}
+		f.work("snapshot", func() {
+			if size := c.fetchSnapshot(); size < int64(keys*len(value)) {
+				f.b.Errorf("the snapshot has %d bytes", size)
+			}
+		})
 		f.work("join", func() {
 			c.startDaemon("late")
 			answers("late")
