@@ -10,20 +10,29 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const printPlace = "echo $MUSTER_RANK $MUSTER_NODE"
+
 func TestMpirunFlags(t *testing.T) {
 	t.Parallel()
 	c := up(t, 3)
 	check(t, os.Mkdir(c.path("sub"), 0o700))
 	c.write("hosts", "node2\r\nnode0\r\n")
-	const where = "echo $MUSTER_RANK $MUSTER_NODE"
+	c.write("counted", "node1:2\nnode2\nnode1\n")
 	for _, test := range []struct {
 		flags, script string
 		want          []string
 	}{
-		{"-np 3 -N 1 --allow-run-as-root", where, []string{"0 node0", "1 node1", "2 node2"}},
-		{"-H node1:1,node2 -np 3", where, []string{"0 node1", "1 node2", "2 node2"}},
-		{"-f hosts -ppn 3 -n 4", where, []string{"0 node2", "1 node2", "2 node2", "3 node0"}},
-		{"-machinefile hosts -map-by node -n 2", where, []string{"0 node2", "1 node0"}},
+		{"-np 3 -N 1 --allow-run-as-root", printPlace, []string{"0 node0", "1 node1", "2 node2"}},
+		{"--host node1:1,node2 -np 3", printPlace, []string{"0 node1", "1 node2", "2 node2"}},
+		{"-H node1,node2", printPlace, []string{"0 node1", "1 node2"}},
+		{"-n 2 --map-by socket --bind-to core", printPlace, []string{"0 node0", "1 node0"}},
+		// These are the placements that Hydra makes.
+		{"-hosts node1,node2 -n 3", printPlace, []string{"0 node1", "1 node2", "2 node1"}},
+		{"-f hosts", printPlace, []string{"0 node2", "1 node0"}},
+		{"-f counted -n 7", printPlace, []string{"0 node1", "1 node1", "2 node2", "3 node1", "4 node1", "5 node1", "6 node2"}},
+		{"-ppn 1 -n 4", printPlace, []string{"0 node0", "1 node1", "2 node2", "3 node0"}},
+		{"-f hosts -ppn 3 -n 4", printPlace, []string{"0 node2", "1 node2", "2 node2", "3 node0"}},
+		{"-machinefile hosts -map-by node -n 2", printPlace, []string{"0 node2", "1 node0"}},
 		{"-n 1 -x A=1 -genv B 2 -env C=3 -x A=4 --mca btl self", "echo $A$B$C $OMPI_MCA_btl", []string{"423 self"}},
 		{"-n 1 -x CUDA_VISIBLE_DEVICES=7 -x PMI_RANK=9", "echo $CUDA_VISIBLE_DEVICES $PMI_RANK", []string{"7 0"}},
 		{"-n 1 -wdir sub", "pwd -P", []string{c.path("sub")}},
@@ -31,7 +40,7 @@ func TestMpirunFlags(t *testing.T) {
 	} {
 		c.try(slices.Concat([]string{"run"}, strings.Fields(test.flags), []string{"sh", "-c", test.script})...).expect(0).expectLines(test.want...)
 	}
-	c.try("run", "--tag-output", "-n", "1", "sh", "-c", "echo out; echo err >&2").expect(0, "[9,0]<stderr>:err").expectLines("[9,0]<stdout>:out")
+	c.try("run", "--tag-output", "-n", "1", "sh", "-c", "echo out; echo err >&2").expect(0, "[15,0]<stderr>:err").expectLines("[15,0]<stdout>:out")
 	c.try("run", "--report-bindings", "true").expect(125, "--report-bindings is not implemented")
 	c.try("run", "--bind-to", "l3cache", "true").expect(125, "l3cache is not implemented")
 	c.try("run", "-wdir", "missing", "true").expect(125, "missing")
@@ -46,6 +55,19 @@ func TestCalledAsMpiexec(t *testing.T) {
 	for _, name := range []string{"mpirun", "mpiexec"} { // each starts a cluster of its own
 		c.program(c.path(name), "--oversubscribe", "-np", "2", "mpicheck", ":", "mpicheck").start().wait().expect(0).expectLines("ok size=3 nodes=1")
 	}
+}
+
+func TestMpirunOnARunningCluster(t *testing.T) {
+	t.Parallel()
+	c := up(t, 3)
+	mpirun := c.path("mpirun")
+	check(t, os.Symlink(executable("muster"), mpirun))
+	c.program(mpirun, "--host", "node2,node0", "sh", "-c", printPlace).start().wait().expect(0).expectLines("0 node2", "1 node0")
+	c.program(mpirun, "-H", "node2", "sh", "-c", printPlace, ":", "-H", "node1", "-n", "2", "sh", "-c", printPlace).start().wait().
+		expect(0).expectLines("0 node2", "1 node1", "2 node1")
+	c.program(mpirun, "-V").start().wait().expect(0).expectLines(strings.TrimSpace(c.run("version")))
+	c.program("env", "OMPI_MCA_rmaps_base_oversubscribe=yes", mpirun, "-n", "7", "true").start().wait().expect(0)
+	c.program("env", "MPIEXEC_TIMEOUT=1", mpirun, "-n", "1", "sleep", "1000").start().wait().expect(124)
 }
 
 const printCPUs = "sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status"

@@ -19,6 +19,8 @@ type hostFlags struct {
 	hostfile string
 	hosts    []string
 	hpcpack  string
+	// bareIsOne gives a name without a count in hosts one slot of a running cluster, as mpirun does.
+	bareIsOne bool
 }
 
 func (f *hostFlags) register(flags *pflag.FlagSet) {
@@ -41,7 +43,7 @@ func (f *hostFlags) sources() alloc.Sources {
 // process's allocation is, and with all their slots unless a count is given.
 func (f *hostFlags) named(ctx context.Context) (alloc.Allocation, error) {
 	sources := f.sources()
-	sources.BareHostIsWhole = true
+	sources.BareHostIsWhole = !f.bareIsOne
 	sources.Env = func(name string) string {
 		if strings.HasPrefix(name, "MUSTER_") {
 			return os.Getenv(name)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/muster-hpc/muster/client"
@@ -91,11 +92,18 @@ func (f *runFlags) hostsOf(named alloc.Allocation, nodes []string, restrict bool
 			return nil, fmt.Errorf("%s binds ranks to cores, so it cannot go with --bind-to %s", f.rankfile, f.spec.BindTo)
 		}
 	}
-	if policy, _ := place.ParsePolicy(f.spec.MapBy); policy.By != place.BySeq {
+	policy, _ := place.ParsePolicy(f.spec.MapBy)
+	if policy.By != place.BySeq {
 		return restriction(named, restrict), nil
 	}
-	for _, name := range sequence {
-		hosts = append(hosts, client.Host{Name: name})
+	// One host more than a job may have ranks is enough for it to be refused.
+	enough := cmp.Or((&fsm.Spec{Apps: f.spec.Apps}).Ranks(), place.MaxRanks+1)
+	for i, name := range sequence {
+		turn := 1
+		if policy.Wrap {
+			turn = max(min(named.Counts[i], enough-len(hosts)), 1)
+		}
+		hosts = append(hosts, slices.Repeat([]client.Host{{Name: name}}, turn)...)
 	}
 	return hosts, nil
 }

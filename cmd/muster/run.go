@@ -26,7 +26,7 @@ type runFlags struct {
 	stdin                  string
 	rankfile               string
 	bindToGiven            bool
-	dry                    bool
+	dry, version           bool
 }
 
 func runCommand(mpiexec bool) *cobra.Command {
@@ -46,7 +46,10 @@ func runCommand(mpiexec bool) *cobra.Command {
 			if help, _ := cmd.Flags().GetBool("help"); help {
 				return cmd.Help()
 			}
-			if err := cmp.Or(f.complete(), f.useRankfile(cmd.Flags().Changed("map-by"))); err != nil {
+			if f.version {
+				return printVersion(f.json)
+			}
+			if err := cmp.Or(f.useRankfile(cmd.Flags().Changed("map-by")), f.complete()); err != nil {
 				return err
 			}
 			if f.dry {
@@ -68,13 +71,14 @@ func runCommand(mpiexec bool) *cobra.Command {
 	flags.StringVar(&f.spec.BindTo, "bind-to", "none", "confine each rank to a core, numa, package or hwthread")
 	flags.BoolVar(&f.tagOutput, "tag-output", false, "start each line with [JOB,RANK]<stdout>:, as Open MPI does")
 	flags.BoolVar(&f.prependRank, "prepend-rank", false, "start each line with [RANK], as Hydra does")
-	flags.StringVar(&f.spec.MapBy, "map-by", "slot", "slot, node, seq or ppr:N:node")
+	flags.StringVar(&f.spec.MapBy, "map-by", "slot", "slot, core, numa, package, node, seq or ppr:N:node")
 	flags.BoolVar(&f.spec.Oversubscribe, "oversubscribe", false, "start at once, even with more ranks than free slots")
 	flags.IntVar(&f.spec.Restarts, "restarts", 0, "start again up to `N` times when a node is lost")
 	flags.StringVar(&f.rankfile, "rankfile", "", "a `file` that names each rank's host and cores, as for Open MPI")
 	flags.BoolVar(&f.dry, "dry-run", false, "print where the ranks would go, and start nothing")
 	flags.StringVar(&f.spec.OnRankFailure, "on-rank-failure", "abort", "abort, continue without the rank, or respawn it up to --restarts times (3)")
 	flags.StringVar(&f.stdin, "stdin", "0", "the `rank` that reads stdin, or none")
+	flags.BoolVar(&f.version, "version", false, "print the version, as scripts ask mpirun to")
 	return cmd
 }
 
@@ -103,7 +107,7 @@ func (f *runFlags) parse(flags *pflag.FlagSet, args []string) error {
 			flag := flags.Lookup(name)
 			return flag != nil, flag != nil && flag.NoOptDefVal == ""
 		},
-		LookupEnv: os.LookupEnv, AnyColon: f.mpiexec,
+		LookupEnv: os.LookupEnv, Mpiexec: f.mpiexec,
 	}.Parse(args)
 	for _, program := range line.Programs {
 		f.spec.Apps = append(f.spec.Apps, client.App(program))
@@ -112,7 +116,7 @@ func (f *runFlags) parse(flags *pflag.FlagSet, args []string) error {
 		return err
 	}
 	err = flags.Parse(line.Flags)
-	f.bindToGiven = flags.Changed("bind-to")
+	f.bindToGiven, f.cluster.bareIsOne = flags.Changed("bind-to"), line.BareHostIsOne
 	return err
 }
 
@@ -130,6 +134,9 @@ func (f *runFlags) label() func(proc.Name, bool) string {
 
 func (f *runFlags) complete() (err error) {
 	if _, err := place.ParseBinding(f.spec.BindTo); err != nil { // before a cluster is started for it
+		return err
+	}
+	if _, err := place.ParsePolicy(f.spec.MapBy); err != nil {
 		return err
 	}
 	if f.spec.JobOptions, err = f.jobOptions(); err != nil || f.stdin == "none" {

@@ -24,18 +24,20 @@ func ownVersion() string {
 func versionCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "version", Short: "Print the version, and those of the protocol and the stored format", Example: "  muster version --json", Args: arguments(0, 0)}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
-	cmd.RunE = func(*cobra.Command, []string) error {
-		about := struct {
-			Version  string `json:"version"`
-			Protocol int    `json:"protocol"`
-			Format   int    `json:"format"`
-			Go       string `json:"go"`
-		}{ownVersion(), transport.Version, fsm.Format, runtime.Version()}
-		if *asJSON {
-			return printJSON(about)
-		}
-		_, err := fmt.Printf("muster %s (protocol %d, format %d, %s)\n", about.Version, about.Protocol, about.Format, about.Go)
-		return err
-	}
+	cmd.RunE = func(*cobra.Command, []string) error { return printVersion(*asJSON) }
 	return cmd
+}
+
+func printVersion(asJSON bool) error {
+	about := struct {
+		Version  string `json:"version"`
+		Protocol int    `json:"protocol"`
+		Format   int    `json:"format"`
+		Go       string `json:"go"`
+	}{ownVersion(), transport.Version, fsm.Format, runtime.Version()}
+	if asJSON {
+		return printJSON(about)
+	}
+	_, err := fmt.Printf("muster %s (protocol %d, format %d, %s)\n", about.Version, about.Protocol, about.Format, about.Go)
+	return err
 }

@@ -29,6 +29,7 @@ type Allocation struct {
 	Scheduler Scheduler // whose job we are in, whatever chose the nodes
 	Nodes     []Node    // repeats summed, in order of first appearance
 	Sequence  []string  // --host, else the hostfile, entry by entry, spelt as in Nodes
+	Counts    []int     // of each entry in Sequence; 1 where it gives none
 }
 
 // Sources says where to look for nodes.

@@ -16,6 +16,7 @@ type request struct {
 	tally    tally
 	mentions []mentions // parallel to tally.nodes
 	sequence []string
+	counts   []int
 }
 
 // mentions is how a host has been asked for so far.
@@ -63,7 +64,7 @@ func (r *request) addHost(name string, e entry) error {
 	m.all = e.counting == allOfIt
 	m.stated = m.stated || e.counting == stated
 	m.counted = !m.all && (repeated || e.slots > 0)
-	r.sequence = append(r.sequence, r.tally.nodes[i].Name)
+	r.sequence, r.counts = append(r.sequence, r.tally.nodes[i].Name), append(r.counts, max(e.slots, 1))
 	return nil
 }
 
@@ -82,7 +83,7 @@ func (r *request) allocation() Allocation {
 			nodes[i] = narrow(granted, nodes[i], m.counted)
 		}
 	}
-	return Allocation{Nodes: nodes, Sequence: r.sequence}
+	return Allocation{Nodes: nodes, Sequence: r.sequence, Counts: r.counts}
 }
 
 // narrow takes what was asked for out of what was granted. Only a count limits

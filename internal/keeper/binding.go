@@ -19,7 +19,7 @@ func (p *part) seat(numbers []proc.Rank) (err error) {
 			if named && slot != "" {
 				r.seat, r.unbind, err = p.config.binder.TakeSlot(slot)
 			} else if !named && slot == "" { // nodes that share a host begin at different cores
-				r.seat, r.unbind, err = p.config.binder.Take(spec.Binding, int(number)-local)
+				r.seat, r.unbind, err = p.config.binder.Take(spec.Binding, spec.Policy.Across, int(number)-local)
 			}
 			if err != nil {
 				return fmt.Errorf("rank %d: %w", number, err)

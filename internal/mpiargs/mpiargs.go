@@ -3,6 +3,7 @@
 package mpiargs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -23,6 +24,8 @@ type Line struct {
 	// Flags are the job's, each as --name or --name=value.
 	Flags    []string
 	Programs []Program
+	// BareHostIsOne says that --host was meant as mpirun's, where a name without a count is one slot.
+	BareHostIsOne bool
 }
 
 // Parser reads command lines.
@@ -30,9 +33,10 @@ type Parser struct {
 	// Native says whether Muster has a flag of that name, and whether it takes a value.
 	Native    func(name string) (known, takesValue bool)
 	LookupEnv func(name string) (string, bool)
-	// AnyColon makes every lone colon start another program, as it does for
-	// mpiexec. Otherwise one must be followed by flags that include -n.
-	AnyColon bool
+	// Mpiexec says that the command was called by that name, or as mpirun. It then
+	// heeds their variables, and every lone colon starts another program. Otherwise
+	// one must be followed by flags that include -n.
+	Mpiexec bool
 }
 
 type reading struct {
@@ -41,6 +45,8 @@ type reading struct {
 	line    Line
 	env     []string // the job's
 	program *Program
+	hosts   map[int][]string // as given for each program, by its number
+	hydra   bool             // a flag that only Hydra has names hosts or counts
 }
 
 // option is one of mpirun's flags. Any may be spelt with one dash or two.
@@ -57,6 +63,14 @@ func as(values int, flags ...string) option {
 			r.line.Flags = append(r.line.Flags, strings.ReplaceAll(flag, "%s", strings.Join(given, "")))
 		}
 		return nil
+	}}
+}
+
+// asHydra is [as] for a flag that brings Hydra's way of placing ranks.
+func asHydra(flag string) option {
+	return option{values: 1, apply: func(r *reading, given []string) error {
+		r.hydra = true
+		return as(1, flag).apply(r, given)
 	}}
 }
 
@@ -85,20 +99,23 @@ func lookup(name string) (option, bool) {
 	case "bynode":
 		return as(0, "--map-by=node"), true
 	case "H":
-		return as(1, "--host=%s"), true
+		return option{1, true, func(r *reading, v []string) error { r.line.BareHostIsOne = true; return r.host(v) }}, true
+	case "host":
+		return option{1, true, (*reading).host}, true
 	case "machinefile":
 		return as(1, "--hostfile=%s"), true
 	case "rf":
 		return as(1, "--rankfile=%s"), true
-	// Hydra has no limit of slots, so its own spellings lift ours.
 	case "ppn":
-		return as(1, "--map-by=ppr:%s:node", "--oversubscribe"), true
+		return asHydra("--map-by=ppr:%s:node"), true
 	case "hosts":
-		return as(1, "--host=%s", "--oversubscribe"), true
+		return asHydra("--host=%s"), true
 	case "f":
-		return as(1, "--hostfile=%s", "--oversubscribe"), true
+		return asHydra("--hostfile=%s"), true
 	case "l":
 		return as(0, "--prepend-rank"), true
+	case "V":
+		return as(0, "--version"), true
 	case "h":
 		return as(0, "--help"), true
 	case "allow-run-as-root", "genvall", "envall": // these hold anyway
@@ -109,7 +126,10 @@ func lookup(name string) (option, bool) {
 
 // Parse reads the arguments that follow the command's name.
 func (p Parser) Parse(args []string) (Line, error) {
-	r := &reading{Parser: p, args: args}
+	r := &reading{Parser: p, args: args, hosts: map[int][]string{}}
+	if p.Mpiexec {
+		r.line.BareHostIsOne, r.line.Flags = true, p.variables()
+	}
 	for more := true; more; {
 		r.line.Programs = append(r.line.Programs, Program{})
 		r.program = &r.line.Programs[len(r.line.Programs)-1]
@@ -118,9 +138,6 @@ func (p Parser) Parse(args []string) (Line, error) {
 		}
 		more = r.command()
 	}
-	if err := r.line.reconcile(); err != nil {
-		return Line{}, err
-	}
 	for i := range r.line.Programs {
 		program := &r.line.Programs[i]
 		program.Env = slices.Concat(r.env, program.Env)
@@ -128,30 +145,38 @@ func (p Parser) Parse(args []string) (Line, error) {
 		case len(r.line.Programs) == 1:
 		case len(program.Argv) == 0:
 			return Line{}, errors.New("each side of a colon needs a command")
-		case program.Ranks == 0 && p.AnyColon:
+		case program.Ranks == 0 && p.Mpiexec:
 			program.Ranks = 1
 		case program.Ranks == 0:
 			return Line{}, errors.New("with several programs, each needs its -n")
 		}
 	}
+	if slices.Contains(r.line.Flags, "--tag-output") && slices.Contains(r.line.Flags, "--prepend-rank") {
+		return Line{}, errors.New("--tag-output cannot go with -l or --prepend-rank")
+	}
+	if err := cmp.Or(r.settleHosts(), r.settleMapping()); err != nil {
+		return Line{}, err
+	}
 	return r.line, nil
 }
 
-// reconcile keeps one flag from silently undoing another. A count per node
-// already maps by slot, so it can go with that.
-func (l *Line) reconcile() error {
-	const mapBy = "--map-by="
-	if slices.ContainsFunc(l.Flags, func(flag string) bool { return strings.HasPrefix(flag, mapBy+"ppr:") }) {
-		l.Flags = slices.DeleteFunc(l.Flags, func(flag string) bool { return flag == mapBy+"slot" || flag == mapBy+"core" })
+// variables returns the flags that the environment stands for. Those on the line come later, and win.
+func (p Parser) variables() (flags []string) {
+	if limit, _ := p.LookupEnv("MPIEXEC_TIMEOUT"); limit != "" && limit[0] != '-' { // to Hydra, a negative one is none
+		flags = append(flags, "--timeout="+limit)
 	}
-	mappings := slices.Compact(slices.DeleteFunc(slices.Clone(l.Flags), func(flag string) bool { return !strings.HasPrefix(flag, mapBy) }))
-	if len(mappings) > 1 {
-		return fmt.Errorf("the flags ask for two mappings, %s and %s", mappings[0], mappings[1])
+	value, _ := p.LookupEnv("OMPI_MCA_" + oversubscribeParameter)
+	if flag, ok := oversubscribeFlag(value); ok {
+		flags = append(flags, flag)
 	}
-	if slices.Contains(l.Flags, "--tag-output") && slices.Contains(l.Flags, "--prepend-rank") {
-		return errors.New("--tag-output cannot go with -l or --prepend-rank")
-	}
-	return nil
+	return flags
+}
+
+const oversubscribeParameter = "rmaps_base_oversubscribe"
+
+func oversubscribeFlag(value string) (flag string, ok bool) {
+	on, ok := map[string]bool{"1": true, "true": true, "yes": true, "0": false, "false": false, "no": false}[strings.ToLower(value)]
+	return fmt.Sprint("--oversubscribe=", on), ok
 }
 
 func (r *reading) take() string {
@@ -219,7 +244,7 @@ func (r *reading) flag(arg string) error {
 func (r *reading) command() bool {
 	for len(r.args) > 0 {
 		arg := r.take()
-		if arg == ":" && (r.AnyColon || r.countFollows()) {
+		if arg == ":" && (r.Mpiexec || r.countFollows()) {
 			return true
 		}
 		r.program.Argv = append(r.program.Argv, arg)
@@ -291,6 +316,10 @@ func (r *reading) pair(env *[]string, first string) error {
 }
 
 func (r *reading) parameter(prefix string, values []string) error {
+	if flag, ok := oversubscribeFlag(values[1]); ok && values[0] == oversubscribeParameter {
+		r.line.Flags = append(r.line.Flags, flag)
+		return nil
+	}
 	// These frameworks are mpirun's own, so the setting would do nothing here.
 	framework, _, _ := strings.Cut(values[0], "_")
 	if slices.Contains([]string{"plm", "ras", "rmaps", "odls"}, framework) || values[0] == "hwloc_base_binding_policy" {

@@ -6,14 +6,14 @@ import (
 	"testing"
 )
 
-func parse(line string, anyColon bool) string {
+func parse(line string, mpiexec bool) string {
 	parsed, err := Parser{
 		Native: func(name string) (bool, bool) {
 			takesValue, known := map[string]bool{"host": true, "map-by": true, "oversubscribe": false, "timeout": true, "tag-output": false}[name]
 			return known, takesValue
 		},
 		LookupEnv: func(name string) (string, bool) { return "mine", name == "SET" },
-		AnyColon:  anyColon,
+		Mpiexec:   mpiexec,
 	}.Parse(strings.Fields(line))
 	if err != nil {
 		return err.Error()
@@ -25,8 +25,14 @@ func TestParse(t *testing.T) {
 	for line, want := range map[string]string{
 		"-np 4 a -n 5":                            "[] [{[a -n 5] 4  []}]",
 		"-n4 --np=2 -- -a":                        "[] [{[-a] 2  []}]",
-		"-H a,b -N 2 -oversubscribe a":            "[--host=a,b --map-by=ppr:2:node --oversubscribe] [{[a] 0  []}]",
-		"-f h -ppn 2 -l a":                        "[--hostfile=h --oversubscribe --map-by=ppr:2:node --oversubscribe --prepend-rank] [{[a] 0  []}]",
+		"-H a,b -N 2 -oversubscribe a":            "[--map-by=ppr:2:node --oversubscribe --host=a,b] [{[a] 0  []}]",
+		"-f h -ppn 2 -l a":                        "[--hostfile=h --prepend-rank --map-by=ppr:2:node:wrap] [{[a] 0  []}]",
+		"-hosts h,i a":                            "[--host=h,i --map-by=seq:wrap] [{[a] 0  []}]",
+		"-f h -map-by node a":                     "[--hostfile=h --map-by=node --oversubscribe] [{[a] 0  []}]",
+		"-H h -n 1 a : -host i:4 -n 2 b":          "[--host=h:1 --host=i:2 --map-by=seq:wrap] [{[a] 1  []} {[b] 2  []}]",
+		"-N 1 -H h -n 1 a : -H i -n 2 b":          "a --host for each program cannot go with another mapping or list of hosts",
+		"--mca rmaps_base_oversubscribe 1 a":      "[--oversubscribe=true] [{[a] 0  []}]",
+		"-n 1 a : -timeout 1 -n 1 b":              "the flag -timeout is not implemented for one program alone; put it before the first",
 		"-map-by node --timeout=3 a":              "[--map-by=node --timeout=3] [{[a] 0  []}]",
 		"--oversubscribe=false a":                 "[--oversubscribe=false] [{[a] 0  []}]",
 		"--allow-run-as-root --mca btl self a":    "[] [{[a] 0  [OMPI_MCA_btl=self]}]",
@@ -41,7 +47,7 @@ func TestParse(t *testing.T) {
 		"tr : x":                                  "[] [{[tr : x] 0  []}]",
 		"--report-bindings a":                     "the flag --report-bindings is not implemented; see `muster run --help`",
 		"-nolocal a":                              "the flag -nolocal is not implemented; see `muster run --help`",
-		"-n 1 a : -host h -n 1 b":                 "the flag -host is not implemented for one program alone; put it before the first",
+		"-n 1 a : -host h -n 1 b":                 "--host after a colon is implemented only if each program names one host; else put it before the first, or use --rankfile",
 		"a : -n 1 b":                              "with several programs, each needs its -n",
 		"-n 1 a : -n 1":                           "each side of a colon needs a command",
 		"-n 0 a":                                  `-n must be at least 1, not "0"`,

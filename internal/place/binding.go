@@ -22,14 +22,19 @@ var bindingNames = []string{"none", "core", "numa", "package", "hwthread"}
 
 func (b Binding) String() string { return bindingNames[min(int(b), len(bindingNames)-1)] }
 
-// ParseBinding reads the argument of --bind-to, in any letter case. A socket is a package.
+// levelNamed returns Unbound for a name that is no part of a node. A socket is a package.
+func levelNamed(name string) Binding {
+	if name == "socket" {
+		return ToPackage
+	}
+	return Binding(max(slices.Index(bindingNames, name), 0))
+}
+
+// ParseBinding reads the argument of --bind-to, in any letter case.
 func ParseBinding(text string) (Binding, error) {
 	name := strings.TrimSuffix(strings.ToLower(text), ":overload-allowed") // which it always is
-	if name == "socket" {
-		return ToPackage, nil
-	}
-	if i := slices.Index(bindingNames, name); i >= 0 || name == "" {
-		return Binding(max(i, 0)), nil
+	if level := levelNamed(name); level != Unbound || name == "none" || name == "" {
+		return level, nil
 	}
 	return Unbound, fmt.Errorf("--bind-to %s is not implemented; use %s", text, strings.Join(bindingNames, ", "))
 }

@@ -22,17 +22,27 @@ type Policy struct {
 	By            Mapper `codec:"b"`
 	PerNode       int    `codec:"n"` // only for ByPPR
 	Oversubscribe bool   `codec:"o"` // a node may get more ranks than it has slots
+	// Wrap starts ByPPR or BySeq again from the first node once all have had their
+	// turn, as Hydra does. It needs Oversubscribe.
+	Wrap bool `codec:"w,omitempty"`
+	// Across spreads a node's bound ranks over its NUMA domains or packages. It is only for BySlot.
+	Across Binding `codec:"a,omitempty"`
 }
 
-// ParsePolicy reads the argument of --map-by: slot (or nothing), node, seq or
-// ppr:N:node, in any letter case and optionally followed by ":oversubscribe".
+// ParsePolicy reads the argument of --map-by in any letter case: slot (or
+// nothing), a part of a node as for [ParseBinding], node, seq or ppr:N:node. The
+// last two may be followed by ":wrap", and any by ":oversubscribe".
 func ParsePolicy(mapBy string) (Policy, error) {
 	var p Policy
 	var mapper string
 	mapper, p.Oversubscribe = strings.CutSuffix(strings.ToLower(mapBy), ":oversubscribe")
-	switch fields := strings.Split(mapper, ":"); {
-	case mapper == "" || mapper == "slot" || mapper == "core": // which differ only within a node
+	mapper, p.Wrap = strings.CutSuffix(mapper, ":wrap")
+	p.Oversubscribe = p.Oversubscribe || p.Wrap
+	switch fields, level := strings.Split(mapper, ":"), levelNamed(mapper); {
+	case mapper == "" || mapper == "slot" || level == ToCore || level == ToThread:
 		p.By = BySlot
+	case level != Unbound:
+		p.By, p.Across = BySlot, level
 	case mapper == "node":
 		p.By = ByNode
 	case mapper == "seq":
@@ -44,9 +54,9 @@ func ParsePolicy(mapBy string) (Policy, error) {
 		}
 		p.By, p.PerNode = ByPPR, int(perNode)
 	default:
-		return Policy{}, fmt.Errorf("unknown mapping %q (want slot, node, seq or ppr:N:node)", mapBy)
+		return Policy{}, fmt.Errorf("unknown mapping %q (want slot, core, numa, package, node, seq or ppr:N:node)", mapBy)
 	}
-	return p, nil
+	return p, p.Validate()
 }
 
 // String returns the policy as [ParsePolicy] reads it.
@@ -54,7 +64,9 @@ func (p Policy) String() string {
 	var text string
 	switch p.By {
 	case BySlot:
-		text = "slot"
+		if text = "slot"; p.Across != Unbound {
+			text = p.Across.String()
+		}
 	case ByNode:
 		text = "node"
 	case ByPPR:
@@ -64,7 +76,9 @@ func (p Policy) String() string {
 	default:
 		text = fmt.Sprintf("Mapper(%d)", p.By)
 	}
-	if p.Oversubscribe {
+	if p.Wrap {
+		text += ":wrap"
+	} else if p.Oversubscribe {
 		text += ":oversubscribe"
 	}
 	return text
@@ -77,6 +91,8 @@ func (p Policy) Validate() error {
 		return fmt.Errorf("unknown mapper number %d", p.By)
 	case p.By == ByPPR && (p.PerNode < 1 || p.PerNode > MaxRanks):
 		return fmt.Errorf("mapping %q: ranks per node must be a number from 1 to %d", p, MaxRanks)
+	case p.Wrap && (p.By != ByPPR && p.By != BySeq || !p.Oversubscribe):
+		return fmt.Errorf("mapping %q: only seq and ppr can wrap, and they then oversubscribe", p)
 	}
 	return nil
 }

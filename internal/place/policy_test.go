@@ -10,6 +10,10 @@ func TestParsePolicy(t *testing.T) {
 		"":                         {},
 		"slot":                     {},
 		"NODE":                     {By: ByNode},
+		"hwthread":                 {},
+		"Socket":                   {Across: ToPackage},
+		"numa:oversubscribe":       {Across: ToNUMA, Oversubscribe: true},
+		"seq:wrap":                 {By: BySeq, Wrap: true, Oversubscribe: true},
 		"Seq":                      {By: BySeq},
 		"ppr:12:node":              {By: ByPPR, PerNode: 12},
 		":OVERSUBSCRIBE":           {Oversubscribe: true},
@@ -24,8 +28,9 @@ func TestParsePolicy(t *testing.T) {
 
 func TestParsePolicyErrors(t *testing.T) {
 	for cause, texts := range map[string][]string{
-		"want slot, node, seq or ppr:N:node": {"socket", "ppr", "ppr:2", "ppr:2:socket", "node:pe=2", "node:", "oversubscribe"},
-		"ranks per node must be a number":    {"ppr:0:node", "ppr:-1:node", "ppr::node", "ppr:x:node", "ppr:99999999:node"},
+		"only seq and ppr can wrap":       {"node:wrap", ":wrap"},
+		"node, seq or ppr:N:node":         {"none", "l3cache", "ppr", "ppr:2", "ppr:2:socket", "node:pe=2", "node:", "oversubscribe"},
+		"ranks per node must be a number": {"ppr:0:node", "ppr:-1:node", "ppr::node", "ppr:x:node", "ppr:99999999:node"},
 	} {
 		for _, text := range texts {
 			if _, err := ParsePolicy(text); err == nil || !strings.Contains(err.Error(), cause) {
@@ -36,7 +41,7 @@ func TestParsePolicyErrors(t *testing.T) {
 }
 
 func FuzzParsePolicy(f *testing.F) {
-	for _, seed := range []string{"", "node", "seq", "ppr:2:node:oversubscribe"} {
+	for _, seed := range []string{"", "node", "seq:wrap", "socket", "ppr:2:node:oversubscribe"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

@@ -53,6 +53,12 @@ func Ranks(nodes []Node, n int, p Policy) (proc.Map, error) {
 		mapper = mapInSequence
 	}
 	daemonOfRank, err := mapper(nodes, n, p)
+	if err != nil && p.Wrap { // one round is not enough
+		daemonOfRank, err = mapper(nodes, 0, p)
+		for rank := 0; err == nil && len(daemonOfRank) < n; rank++ {
+			daemonOfRank = append(daemonOfRank, daemonOfRank[rank])
+		}
+	}
 	if err != nil {
 		return proc.Map{}, err
 	}

@@ -35,20 +35,33 @@ func newBinder(sys fs.FS, allowed []int) *Binder {
 }
 
 // Take returns a seat in the least used domain of a level, and a function that
-// gives it back. Among equals it takes the first from the offset on.
-func (b *Binder) Take(level place.Binding, offset int) (_ proc.Seat, release func(), _ error) {
+// gives it back. Among equals it takes the first from the offset on. Unless
+// across is Unbound, it looks only in the least used domain of that level.
+func (b *Binder) Take(level, across place.Binding, offset int) (_ proc.Seat, release func(), _ error) {
 	if level == place.Unbound {
 		return b.unbound, func() {}, nil
 	}
-	domains := b.layout().split(level)
-	if len(domains) == 0 {
+	all := b.layout()
+	if len(all) == 0 {
 		return proc.Seat{}, nil, fmt.Errorf("cannot bind to a %v: this host's CPUs are not known", level)
 	}
-	offset %= len(domains)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	seat := slices.MinFunc(slices.Concat(domains[offset:], domains[:offset]), func(x, y layout) int { return b.load(x) - b.load(y) }).seat()
+	domains := all.split(level)
+	if across != place.Unbound {
+		within := b.leastUsed(all.split(across), offset)
+		domains = slices.DeleteFunc(domains, func(domain layout) bool {
+			return !slices.ContainsFunc(domain, func(t thread) bool { return t.domain(across) == within[0].domain(across) })
+		})
+	}
+	seat := b.leastUsed(domains, offset).seat()
 	return seat, b.occupy(seat), nil
+}
+
+// leastUsed is called with the lock.
+func (b *Binder) leastUsed(domains []layout, offset int) layout {
+	offset %= len(domains)
+	return slices.MinFunc(slices.Concat(domains[offset:], domains[:offset]), func(x, y layout) int { return b.load(x) - b.load(y) })
 }
 
 // TakeSlot is Take for the cores that a rankfile names, however busy they are.

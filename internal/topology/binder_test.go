@@ -26,7 +26,7 @@ func TestTakeSpreadsWithinTheAllowedCPUs(t *testing.T) {
 	var releases []func()
 	take := func(level place.Binding, offset int, want string) {
 		t.Helper()
-		seat, release, err := b.Take(level, offset)
+		seat, release, err := b.Take(level, place.Unbound, offset)
 		if got := fmt.Sprint(seat.CPUs.Numbers()); err != nil || got != want {
 			t.Fatalf("%v: got %s (%v), want %s", level, got, err, want)
 		}
@@ -45,10 +45,19 @@ func TestTakeSpreadsWithinTheAllowedCPUs(t *testing.T) {
 	take(place.ToNUMA, 3, "[0 1 4 5]")
 }
 
+func TestTakeAcrossPackagesAlternates(t *testing.T) {
+	b := twoSockets(0, 1, 2, 3, 4, 5, 6, 7)
+	for rank, want := range []string{"0", "2", "1", "3", "0"} {
+		if seat, _, err := b.Take(place.ToCore, place.ToPackage, 0); string(seat.Cores) != want {
+			t.Errorf("rank %d: got %+v (%v), want core %s", rank, seat, err, want)
+		}
+	}
+}
+
 func TestAHostThatSaysNothingHasOneCorePerCPU(t *testing.T) {
 	b := newBinder(fstest.MapFS{}, []int{2, 3})
 	for level, want := range map[place.Binding]string{place.ToCore: "2", place.ToNUMA: "2-3", place.ToPackage: "2-3"} {
-		seat, release, _ := b.Take(level, 0)
+		seat, release, _ := b.Take(level, place.Unbound, 0)
 		if release(); string(seat.CPUs) != want {
 			t.Errorf("%v: got %v, want %s", level, seat.CPUs, want)
 		}
@@ -82,7 +91,7 @@ func TestCoresCountByPackageWhereCPUsAlternate(t *testing.T) {
 	}
 	b := newBinder(sys, []int{0, 1, 2, 3})
 	for core, cpu := range []string{"0", "2", "1", "3"} {
-		if seat, _, _ := b.Take(place.ToCore, 0); string(seat.CPUs) != cpu || string(seat.Cores) != fmt.Sprint(core) {
+		if seat, _, _ := b.Take(place.ToCore, place.Unbound, 0); string(seat.CPUs) != cpu || string(seat.Cores) != fmt.Sprint(core) {
 			t.Errorf("core %d: got %+v, want CPU %s", core, seat, cpu)
 		}
 	}
