@@ -100,7 +100,13 @@ func TestHeadWithAHungDisk(t *testing.T) {
 	c := newCluster(t)
 	hang := c.mountDisk(c.dataDir("node0"))
 	c.run("up", "--local", "4", "--slots", "2")
-	equal(t, "the head", c.head(), "node0")
+	c.await("node0 to be head", func() bool { // as it is, unless a busy machine has held an election
+		head := c.head()
+		if head != "node0" {
+			c.killDaemon(head)
+		}
+		return head == "node0"
+	})
 	id, w := c.detach("sh", "-c", untilReleased), c.startWriter()
 	c.awaitRunning(id)
 	thaw := hang()

@@ -120,3 +120,23 @@ func TestDamagedCheckpoint(t *testing.T) {
 		})
 	}
 }
+
+// Together the two are a majority of the old epoch, and they share no directory with the new.
+func TestOldVotersThatReturnAfterARecoveryStop(t *testing.T) {
+	t.Parallel()
+	c := up(t, 1, shortTimeout)
+	for _, name := range []string{"v1", "v2"} {
+		c.startDaemon(name, "--dir", c.copySecret(name), "--join", c.node("node0").addr())
+		c.awaitNode(name, "up")
+	}
+	c.awaitVoters()
+	c.run("kv", "put", "key", "kept")
+	c.run("status", "--via", "node0")
+	old := slices.DeleteFunc(c.processes(), func(p process) bool { return !slices.Contains(p.argv, "v1") && !slices.Contains(p.argv, "v2") })
+	signalAll(old, syscall.SIGSTOP)
+	c.try("recover").expect(0, "1 node is up")
+	signalAll(old, syscall.SIGCONT)
+	awaitGone(c, old)
+	c.expectUp("node0")
+	equal(t, "the value", c.run("kv", "get", "key"), "kept")
+}

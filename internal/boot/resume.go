@@ -223,6 +223,12 @@ func (l *launch) reseed(ctx context.Context) error {
 	default:
 		l.note(fmt.Sprintf("resuming from the checkpoint and %s, of %s", found.source, when))
 	}
+	l.settings.Ousted = nil
+	for _, voter := range found.state.Voters {
+		if known := found.state.Member(voter); l.recovery != nil && known != nil && l.settings.Place(known.Name) < 0 {
+			l.settings.Ousted = append(l.settings.Ousted, known.Addr)
+		}
+	}
 	launch := l.dir.Launch(l.settings.Launch)
 	seed := launch.CheckpointFile(0)
 	if err := store.Reseed(found.state, seed); err != nil {

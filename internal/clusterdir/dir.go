@@ -87,6 +87,8 @@ type Settings struct {
 	Epoch uint64 `json:"epoch"`
 	// Seed is the checkpoint that the epoch's log continues from, within the directory.
 	Seed string `json:"seed,omitempty"`
+	// Ousted is where the voters last listened that a recovery gave up.
+	Ousted []string `json:"ousted,omitempty"`
 	// FirstVpid plus its place in Nodes is the vpid of a node that is new to the
 	// cluster, so that the order in which they join does not place ranks.
 	FirstVpid   int           `json:"first_vpid,omitempty"`

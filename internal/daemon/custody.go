@@ -140,7 +140,7 @@ func (c *custody) copyOut(ctx context.Context, id fsm.SegmentID, size int64, fur
 }
 
 // keepers lists the other nodes that could take a copy: the next in order of
-// vpid first, which spreads the load, and those being drained last. silent is
+// vpid first, which spreads the load, and those being drained or with a bad disk last. silent is
 // set if there is also one that is only suspect.
 func (c *custody) keepers(state *fsm.State) (members []proc.MemberID, silent bool) {
 	var before, draining []proc.MemberID
@@ -148,7 +148,7 @@ func (c *custody) keepers(state *fsm.State) (members []proc.MemberID, silent boo
 		switch {
 		case node.Member == c.member:
 			before, members = members, nil
-		case node.State == fsm.Up && node.Available():
+		case node.State == fsm.Up && node.Available() && node.Trouble == "":
 			members = append(members, node.Member)
 		case node.State == fsm.Up:
 			draining = append(draining, node.Member)

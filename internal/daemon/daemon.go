@@ -124,6 +124,9 @@ func Start(config Config) (*Daemon, error) {
 		Vouch: tenancy.vouch,
 		Lead: func(office *store.Office) {
 			duties.Lead(office)
+			for _, addr := range config.Settings.Ousted {
+				go d.oust(office.Context(), addr)
+			}
 			d.scribe.serve(office)
 		},
 	})
