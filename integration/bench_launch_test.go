@@ -5,8 +5,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
+
+	"github.com/muster-hpc/muster/internal/notify"
 )
 
 func BenchmarkWireUp(b *testing.B) {
@@ -30,7 +33,7 @@ func BenchmarkTrue4(b *testing.B) {
 		c := up(b, 4, "--slots", "1")
 		dvm := c.program(prte, "--allow-run-as-root", "--host", "localhost:4", "--report-uri", "dvm").start().awaitOutput("DVM ready", 1)
 		defer dvm.terminate()
-		sideBySide(b, c, "prun", []string{prun, "--allow-run-as-root", "--dvm-uri", "file:dvm", "--bind-to", "none", "--stdin", "none"}, job)
+		sideBySide(b, c, "prun", []string{prun, "--allow-run-as-root", "--dvm-uri", "file:dvm", "--bind-to", "none", "--map-by", ":oversubscribe"}, job)
 	})
 }
 
@@ -56,16 +59,33 @@ func sideBySide(b *testing.B, c *cluster, name string, launcher, job []string, o
 
 // byTurns times two commands that print the same. They take turns, so that both see the same machine.
 func byTurns(b *testing.B, c *cluster, name string, muster, rival []string, output ...string) {
-	measure := func(argv []string) time.Duration {
+	start := func(argv []string) *command {
 		cmd := c.program(argv[0], argv[1:]...)
 		cmd.startFed() // an idle stdin, as at a terminal
-		return cmd.wait().expect(0).expectLines(output...).cmd.took
+		return cmd
 	}
-	measure(muster)
-	measure(rival)
+	took := func(cmd *command) time.Duration { return cmd.wait().expect(0).expectLines(output...).cmd.took }
+	// Now and then prun misses the end of a short job. Such a run is counted, and not timed.
+	hangs := 0
+	timeRival := func() time.Duration {
+		for ; hangs < 20; hangs++ {
+			cmd := start(rival)
+			if notify.Pause(b.Context(), 10*time.Second, cmd.exited); !cmd.running() {
+				return took(cmd)
+			}
+			cmd.signal(syscall.SIGKILL).wait()
+		}
+		b.Fatal(name, "keeps hanging")
+		return 0
+	}
+	took(start(muster))
+	timeRival()
 	var ours, theirs trials
 	for b.Loop() {
-		ours, theirs = append(ours, measure(muster)), append(theirs, measure(rival))
+		ours, theirs = append(ours, took(start(muster))), append(theirs, timeRival())
+	}
+	if hangs > 0 {
+		b.ReportMetric(float64(hangs), name+"-hangs")
 	}
 	ours.report(b)
 	b.ReportMetric(theirs.medianMS(), name+"-median-ms")
