@@ -43,7 +43,7 @@ func withChecksums(logs []*raft.Log) []*raft.Log {
 }
 
 // readLog passes on raft.ErrLogNotFound as it is.
-func readLog(bolt *raftboltdb.BoltStore, index uint64, log *raft.Log) error {
+func readLog(bolt spacedBolt, index uint64, log *raft.Log) error {
 	err := bolt.GetLog(index, log)
 	if errors.Is(err, raft.ErrLogNotFound) || errors.Is(err, bolterrors.ErrDatabaseNotOpen) {
 		return err
@@ -57,7 +57,7 @@ func readLog(bolt *raftboltdb.BoltStore, index uint64, log *raft.Log) error {
 
 // inspect calls read with the log in dir, which no daemon may have open. bolt
 // answers damage with a panic or a fault, which becomes ErrDamaged.
-func inspect(dir string, read func(*raftboltdb.BoltStore) error) (err error) {
+func inspect(dir string, read func(spacedBolt) error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if damage := recover(); damage != nil {
@@ -69,7 +69,7 @@ func inspect(dir string, read func(*raftboltdb.BoltStore) error) (err error) {
 	} else if info.Size() == 0 { // bolt would take it for a new one
 		return fmt.Errorf("%s is %w: it is empty", logFile, ErrDamaged)
 	}
-	bolt, err := raftboltdb.New(raftboltdb.Options{Path: filepath.Join(dir, logFile), BoltOptions: &bbolt.Options{ReadOnly: true, Timeout: time.Second}})
+	bolt, err := openBolt(raftboltdb.Options{Path: filepath.Join(dir, logFile), BoltOptions: &bbolt.Options{ReadOnly: true, Timeout: time.Second}})
 	if _, system := errors.AsType[syscall.Errno](err); system || errors.Is(err, bolterrors.ErrTimeout) {
 		return fmt.Errorf("%s: %w", logFile, err)
 	} else if err != nil {
@@ -106,7 +106,7 @@ func checkRoots(path string) error {
 // CheckLog reads all of the log in dir and its latest snapshot. If the error is
 // ErrDamaged the member may have forgotten a vote or an entry, and must not return.
 func CheckLog(dir string) error {
-	return inspect(dir, func(bolt *raftboltdb.BoltStore) error {
+	return inspect(dir, func(bolt spacedBolt) error {
 		_, _ = bolt.GetUint64([]byte("CurrentTerm")) // for its page; it need not be set
 		first, firstErr := bolt.FirstIndex()
 		last, lastErr := bolt.LastIndex()

@@ -32,7 +32,7 @@ func HasLog(dir string) bool {
 // head with a hung disk would go on sending heartbeats, and so hang the cluster.
 // Read errors pass unchanged, since Raft matches their text.
 type logStore struct {
-	*raftboltdb.BoltStore
+	spacedBolt
 	snapshots raft.SnapshotStore
 	fail      context.CancelCauseFunc
 	patience  time.Duration
@@ -49,7 +49,7 @@ func openLogStore(dir string, logger hclog.Logger, fail context.CancelCauseFunc)
 	if err != nil {
 		return nil, err
 	}
-	bolt, err := raftboltdb.New(raftboltdb.Options{
+	bolt, err := openBolt(raftboltdb.Options{
 		Path:                    filepath.Join(dir, logFile),
 		MsgpackUseNewTimeFormat: true,
 		BoltOptions: &bbolt.Options{
@@ -61,7 +61,7 @@ func openLogStore(dir string, logger hclog.Logger, fail context.CancelCauseFunc)
 	if err != nil {
 		return nil, err
 	}
-	d := &logStore{BoltStore: bolt, fail: fail, patience: disk.Patience}
+	d := &logStore{spacedBolt: bolt, fail: fail, patience: disk.Patience}
 	d.snapshots = guardedSnapshots{snapshots, d}
 	if err := disk.SyncDir(dir); err != nil {
 		return nil, errors.Join(err, bolt.Close())
@@ -89,11 +89,11 @@ func (d *logStore) guard(what string, write func() error) error {
 func (d *logStore) StoreLog(log *raft.Log) error { return d.StoreLogs([]*raft.Log{log}) }
 
 func (d *logStore) StoreLogs(logs []*raft.Log) error {
-	return d.guard("the log", func() error { return d.BoltStore.StoreLogs(withChecksums(logs)) })
+	return d.guard("the log", func() error { return d.spacedBolt.StoreLogs(withChecksums(logs)) })
 }
 
 func (d *logStore) GetLog(index uint64, log *raft.Log) error {
-	err := readLog(d.BoltStore, index, log)
+	err := readLog(d.spacedBolt, index, log)
 	if errors.Is(err, ErrDamaged) {
 		d.fail(err)
 	}
@@ -109,21 +109,21 @@ func (d *logStore) DeleteRange(from, to uint64) error {
 		if compacting {
 			end = min(to, from+deleteStep-1)
 		}
-		err = d.guard("the log", func() error { return d.BoltStore.DeleteRange(from, end) })
+		err = d.guard("the log", func() error { return d.spacedBolt.DeleteRange(from, end) })
 		from = end + 1
 	}
 	return err
 }
 
 func (d *logStore) Set(key, value []byte) error {
-	return d.guard("the log", func() error { return d.BoltStore.Set(key, value) })
+	return d.guard("the log", func() error { return d.spacedBolt.Set(key, value) })
 }
 
 func (d *logStore) SetUint64(key []byte, value uint64) error {
 	if string(key) == "LastVoteTerm" {
 		d.votedIn.Store(value)
 	}
-	err := d.guard("the log", func() error { return d.BoltStore.SetUint64(key, value) })
+	err := d.guard("the log", func() error { return d.spacedBolt.SetUint64(key, value) })
 	if string(key) == "CurrentTerm" {
 		// Raft would panic. A term that is not stored does no harm, as no vote
 		// or entry can be stored after it.

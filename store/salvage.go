@@ -5,7 +5,6 @@ import (
 	"io"
 
 	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
 	"github.com/muster-hpc/muster/fsm"
 )
@@ -16,7 +15,7 @@ import (
 // returns the state before the damage, if there is one.
 func SalvageLog(dir string) (state *fsm.State, err error) {
 	sound := false // the state is not half way through an entry
-	err = inspect(dir, func(bolt *raftboltdb.BoltStore) (err error) {
+	err = inspect(dir, func(bolt spacedBolt) (err error) {
 		var index uint64
 		for state, index, err = lastSnapshot(dir); err == nil; {
 			var log raft.Log
