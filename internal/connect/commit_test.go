@@ -57,7 +57,7 @@ type written struct {
 func (s *scripted) put(ctx context.Context, key string) <-chan written {
 	done := make(chan written, 1)
 	go func() {
-		result, err := s.Commit(ctx, &fsm.Put{Key: key})
+		result, err := s.Commit(ctx, &fsm.Put{Target: fsm.Target{Key: key}})
 		done <- written{result, err}
 	}()
 	synctest.Wait()
