@@ -12,8 +12,13 @@ func parse(line string, mpiexec bool) string {
 			takesValue, known := map[string]bool{"host": true, "map-by": true, "oversubscribe": false, "timeout": true, "tag-output": false}[name]
 			return known, takesValue
 		},
-		LookupEnv: func(name string) (string, bool) { return "mine", name == "SET" },
-		Mpiexec:   mpiexec,
+		LookupEnv: func(name string) (string, bool) {
+			if name == "SET" {
+				return "mine", true
+			}
+			return "", false
+		},
+		Mpiexec: mpiexec,
 	}.Parse(strings.Fields(line))
 	if err != nil {
 		return err.Error()
