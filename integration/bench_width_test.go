@@ -71,8 +71,9 @@ func timeList[T any](f figures, what string, want int, list iter.Seq2[T, error])
 func (r reader) timePages(f figures, what string, want int, base, path, field string) {
 	got := 0
 	f.work(what, func() {
-		for body := ""; path != ""; got += strings.Count(body, `"`+field+`":`) {
-			body, path = r.get(base+path, 200)
+		for path != "" {
+			body, next := r.get(base+path, 200)
+			got, path = got+strings.Count(body, `"`+field+`":`), next
 		}
 	})
 	equal(f.b, "items of "+what, got, want)

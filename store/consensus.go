@@ -34,9 +34,9 @@ type consensus struct {
 func raftConfig(s *Store) *raft.Config {
 	config := raft.DefaultConfig()
 	config.LocalID = raft.ServerID(s.self)
-	config.HeartbeatTimeout = heartbeatTimeout * s.dilation()
-	config.ElectionTimeout = heartbeatTimeout * s.dilation()
-	config.LeaderLeaseTimeout = heartbeatTimeout * s.dilation()
+	config.HeartbeatTimeout = s.dilated(heartbeatTimeout)
+	config.ElectionTimeout = s.dilated(heartbeatTimeout)
+	config.LeaderLeaseTimeout = s.dilated(heartbeatTimeout)
 	config.CommitTimeout = time.Second // the feed tells followers of commits
 	config.MaxAppendEntries = 32       // counted in entries, each up to maxEntrySize
 	config.ShutdownOnRemove = false

@@ -115,14 +115,14 @@ func (s *Store) follow(ctx context.Context, parent, own proc.MemberID) bool {
 // fedByOthers reports whether news of a new head can be left to come down the
 // tree. If every daemon asked the voters, they would be swamped when most needed.
 func (s *Store) fedByOthers() bool {
-	depth := time.Duration(len(s.ancestors()))
-	return depth > 1 && s.SinceContact() < min((depth+1)*feedBeat*s.dilation(), s.Header().NodeTimeout/3)
+	depth := len(s.ancestors())
+	return depth > 1 && s.SinceContact() < min(s.dilated(time.Duration(depth+1)*feedBeat), s.Header().NodeTimeout/3)
 }
 
 var errStaleParent = errors.New("the parent has no news from the head")
 
 func (s *Store) pull(ctx context.Context, parent proc.MemberID) error {
-	call, cancel := context.WithTimeout(ctx, 3*feedBeat*s.dilation())
+	call, cancel := context.WithTimeout(ctx, s.dilated(3*feedBeat))
 	defer cancel()
 	// No parent knows more than the head, and a crowd of impatient readers
 	// would otherwise cut every call short.
@@ -152,7 +152,7 @@ func (s *Store) pull(ctx context.Context, parent proc.MemberID) error {
 	if fresh := int64(uptime() - reply.NewsTime); fresh > s.headContact.Load() {
 		s.headContact.Store(fresh)
 	}
-	if len(reply.Entries) == 0 && reply.NewsTime > staleFeed*s.dilation() {
+	if len(reply.Entries) == 0 && reply.NewsTime > s.dilated(staleFeed) {
 		return errStaleParent
 	}
 	return nil

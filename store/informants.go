@@ -39,7 +39,7 @@ func (s *Store) informants() []proc.MemberID {
 	if len(c.members) < searchPeers {
 		known := s.config.Peers()
 		if c.members == nil && len(known) > fanOut {
-			c.expiry = uptime() + peerTenure*s.dilation()
+			c.expiry = uptime() + s.dilated(peerTenure)
 		}
 		for _, peer := range known {
 			if len(c.members) < searchPeers && peer != s.self && !slices.Contains(voters, peer) && !slices.Contains(c.members, peer) {

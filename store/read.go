@@ -46,7 +46,7 @@ func (s *Store) Behind() uint64 { return s.behind.Load() }
 // CatchUp waits for an entry that is known to be committed.
 func (s *Store) CatchUp(ctx context.Context, index uint64) error {
 	for reached := s.Index(); reached < index; reached = s.Index() {
-		soon, cancel := context.WithTimeout(ctx, feedLag*s.dilation())
+		soon, cancel := context.WithTimeout(ctx, s.dilated(feedLag))
 		err := s.AwaitIndex(soon, index)
 		cancel()
 		if err == nil {

@@ -105,7 +105,9 @@ func (s *Store) Start() error {
 	return nil
 }
 
-func (s *Store) dilation() time.Duration { return time.Duration(max(s.config.Dilation, 1)) }
+func (s *Store) dilated(d time.Duration) time.Duration {
+	return d * time.Duration(max(s.config.Dilation, 1))
+}
 
 // HasLog reports whether this member has ever been part of Raft.
 func (s *Store) HasLog() bool { return HasLog(s.config.Dir) }
