@@ -265,6 +265,10 @@ func (c *cluster) awaitRunning(id string) []rank {
 func (c *cluster) startDaemon(name string, flags ...string) *command {
 	c.t.Helper()
 	daemon := c.start(append([]string{"daemon", "--name", name, "--listen", "127.0.0.1:0", "--slots", "2"}, flags...)...)
-	c.t.Cleanup(daemon.terminate)
+	c.t.Cleanup(func() {
+		if daemon.terminate(); c.t.Failed() {
+			c.t.Log(daemon.describe())
+		}
+	})
 	return daemon
 }

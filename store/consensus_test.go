@@ -124,6 +124,20 @@ func TestFeedDoesNotPassForTheLog(t *testing.T) {
 	}
 }
 
+func TestAVoterStaysWhileTheQuorumNeedsIt(t *testing.T) {
+	c := newCluster(t, 3, 0, 0)
+	o := c.office()
+	followers := c.except(o.store.self)
+	silent, needed := followers[0], followers[1]
+	c.stop(silent)
+	if o.Remove(needed) == nil || o.Demote(needed) == nil {
+		t.Error("the only other living voter lost its vote")
+	}
+	c.put(needed, "k", "v")
+	must(0, o.Remove(silent))
+	c.want("k", "v", needed)
+}
+
 func TestRaftsRiskyPathsAreOff(t *testing.T) {
 	c := newCluster(t, 1, 1, 0)
 	n, follower := c.store(c.ids[0]).raft.Load().net, c.ids[1]

@@ -132,8 +132,7 @@ func (o *Office) Confirm(ctx context.Context) (uint64, error) { return o.confirm
 
 // unconfirmed returns the voters other than this one and w, and how many of
 // them must vouch for the term.
-func (o *Office) unconfirmed(w witness) (others []proc.MemberID, missing int) {
-	voters, _ := o.Members()
+func (o *Office) unconfirmed(voters []proc.MemberID, w witness) (others []proc.MemberID, missing int) {
 	missing = len(voters)/2 + 1
 	others = slices.DeleteFunc(voters, func(voter proc.MemberID) bool {
 		vouches := voter == o.store.self || voter == w.Member && w.Term == o.Term
@@ -149,7 +148,7 @@ func (o *Office) unconfirmed(w witness) (others []proc.MemberID, missing int) {
 // counts non-voters, and answers to questions that were sent before the call.
 func (o *Office) confirm(w witness) (uint64, error) {
 	commit := o.raft.CommitIndex()
-	if others, missing := o.unconfirmed(w); missing > 0 && !o.poll(others, missing) || o.raft.CurrentTerm() != o.Term {
+	if voters, _ := o.Members(); !o.poll(o.unconfirmed(voters, w)) || o.raft.CurrentTerm() != o.Term {
 		return 0, fault.NotHead
 	}
 	// A follower may show an entry as soon as it is committed, so the index
@@ -171,6 +170,9 @@ func (o *Office) vouch() error {
 }
 
 func (o *Office) poll(voters []proc.MemberID, missing int) bool {
+	if missing == 0 {
+		return true
+	}
 	answers := make(chan bool, len(voters))
 	for _, voter := range voters {
 		go func() {
@@ -188,67 +190,4 @@ func (o *Office) poll(voters []proc.MemberID, missing int) bool {
 		}
 	}
 	return false
-}
-
-// Members returns Raft's latest configuration.
-func (o *Office) Members() (voters, standbys []proc.MemberID) { return o.raft.members() }
-
-// AddStandby has the log sent to a member, which gets no vote. The state must
-// list it first, since that is what makes it start Raft.
-func (o *Office) AddStandby(member proc.MemberID) error {
-	return o.configure(func() raft.IndexFuture {
-		return o.raft.AddNonvoter(raft.ServerID(member), raft.ServerAddress(member), 0, 0)
-	})
-}
-
-// AwaitLog waits until a standby's own log has all that was committed.
-func (o *Office) AwaitLog(ctx context.Context, member proc.MemberID) error {
-	commit := o.raft.CommitIndex()
-	for backoff := (notify.Backoff{Max: retryMax}); ; {
-		p, err := methodProgress.Ask(ctx, o.store.config.Endpoint, member, transport.None{})
-		if err == nil && p.Term == o.Term && p.LastIndex >= commit {
-			return nil
-		}
-		if !backoff.Pause(ctx, nil) {
-			return ctx.Err()
-		}
-	}
-}
-
-// Promote gives a standby the vote, at once; call AwaitLog first.
-func (o *Office) Promote(member proc.MemberID) error {
-	return o.configure(func() raft.IndexFuture {
-		return o.raft.AddVoter(raft.ServerID(member), raft.ServerAddress(member), 0, 0)
-	})
-}
-
-// Demote makes a voter a standby.
-func (o *Office) Demote(member proc.MemberID) error {
-	return o.configure(func() raft.IndexFuture { return o.raft.DemoteVoter(raft.ServerID(member), 0, 0) })
-}
-
-// Remove takes a member out of Raft.
-func (o *Office) Remove(member proc.MemberID) error {
-	return o.configure(func() raft.IndexFuture { return o.raft.RemoveServer(raft.ServerID(member), 0, 0) })
-}
-
-func (o *Office) configure(change func() raft.IndexFuture) error {
-	_, err := await(o.ctx, change)
-	return err
-}
-
-// HandOver makes a standby the only voter in place of this one, which is about
-// to go. The state must show it leaving, or the head's own duties would undo this.
-func (o *Office) HandOver(ctx context.Context) error {
-	voters, standbys := o.Members()
-	if len(voters) > 1 || len(standbys) == 0 {
-		return nil
-	}
-	if err := o.AwaitLog(ctx, standbys[0]); err != nil {
-		return err
-	}
-	if err := o.Promote(standbys[0]); err != nil {
-		return err
-	}
-	return o.Remove(o.store.self)
 }

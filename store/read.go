@@ -78,7 +78,8 @@ func (s *Store) serveReadIndex(ctx context.Context, w witness) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	if _, missing := office.unconfirmed(w); missing == 0 {
+	voters, _ := office.Members()
+	if _, missing := office.unconfirmed(voters, w); missing == 0 {
 		return office.confirm(w)
 	}
 	return office.Confirm(ctx)

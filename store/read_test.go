@@ -48,7 +48,7 @@ func TestVotersInALaterTermDoNotVouch(t *testing.T) {
 	c := newCluster(t, 3, 0, 0)
 	o := c.office()
 	woken := &Office{Term: o.Term - 1, store: o.store, raft: o.raft, ctx: c.ctx}
-	others, missing := woken.unconfirmed(witness{c.except(o.store.self)[0], o.Term})
+	others, missing := woken.unconfirmed(c.ids, witness{c.except(o.store.self)[0], o.Term})
 	if missing != 1 || woken.poll(others, missing) {
 		t.Errorf("term %d was confirmed during term %d", woken.Term, o.Term)
 	}
