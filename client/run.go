@@ -52,10 +52,10 @@ type JobOptions struct {
 type RunSpec struct {
 	JobOptions
 	Apps []App
-	// MapBy is slot (the default), node, seq or ppr:N:node.
+	// MapBy is as for --map-by: slot (the default), node, ppr:2:package:PE=4 and so on.
 	MapBy         string
 	Oversubscribe bool
-	// BindTo is none (the default), core, numa, package or hwthread.
+	// BindTo is none, core, numa, package or hwthread. By default only MapBy binds ranks.
 	BindTo string
 	// Slots may name the cores of each rank instead, as after slot= in a rankfile.
 	Slots []string
@@ -107,7 +107,7 @@ func (c *Client) fit(ctx context.Context, run *RunSpec) (spec fsm.Spec, ranks pr
 	if spec.Policy, err = place.ParsePolicy(run.MapBy); err != nil {
 		return spec, ranks, fault.Invalid.Errorf("%v", err)
 	}
-	if spec.Binding, err = place.ParseBinding(run.BindTo); err != nil {
+	if spec.Binding, err = spec.Policy.Binding(run.BindTo); err != nil {
 		return spec, ranks, fault.Invalid.Errorf("%v", err)
 	}
 	if run.Restarts < 0 {

@@ -295,15 +295,18 @@ func (t *jobTable) in(set *btree.Set[proc.JobID]) iter.Seq[*Job] {
 // Eligible returns the available nodes that a job may use, in the order in which
 // it is mapped onto them, with the slots that it may use on each.
 func (s *State) Eligible(spec *Spec) (nodes []place.Node) {
+	offer := func(node *Node, slots int) {
+		nodes = append(nodes, spec.Policy.Offer(place.Node{Vpid: node.Vpid, Slots: slots, Shape: node.Shape}))
+	}
 	for _, host := range spec.Hosts {
 		if node := s.Node(host.Node); node != nil && node.Available() {
-			nodes = append(nodes, place.Node{Vpid: node.Vpid, Slots: min(node.Slots, cmp.Or(host.Slots, node.Slots))})
+			offer(node, min(node.Slots, cmp.Or(host.Slots, node.Slots)))
 		}
 	}
 	if len(spec.Hosts) == 0 {
 		for node := range s.Nodes() {
 			if node.Available() {
-				nodes = append(nodes, place.Node{Vpid: node.Vpid, Slots: node.Slots})
+				offer(node, node.Slots)
 			}
 		}
 	}

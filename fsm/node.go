@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/place"
 	"github.com/muster-hpc/muster/proc"
 )
 
@@ -42,6 +43,7 @@ type NodeInfo struct {
 	CPUs    int           `codec:"cpus"`
 	Memory  int64         `codec:"mem"`
 	GPUs    []string      `codec:"gpus"`
+	Shape   place.Shape   `codec:"shape,omitempty"`
 	// Deadline is when its allocation ends, in Unix nanoseconds, or 0.
 	Deadline int64  `codec:"deadline"`
 	Addr     string `codec:"addr"`

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/muster-hpc/muster/internal/topology"
 )
 
 const printPlace = "echo $MUSTER_RANK $MUSTER_NODE"
@@ -98,6 +100,24 @@ func TestBindingKeepsJobsApartAndWithinTheNodesCPUs(t *testing.T) {
 	c.program("taskset", "-c", fmt.Sprint(last), executable("muster"), "up").start().wait().expect(0)
 	for _, level := range []string{"core", "numa", "package"} {
 		c.try("run", "-n", "2", "--bind-to", level, "sh", "-c", printCPUs).expect(0).expectLines(fmt.Sprint(last), fmt.Sprint(last))
+	}
+}
+
+func TestHybridMappingsFitTheHost(t *testing.T) {
+	t.Parallel()
+	shape := topology.Shape()
+	c := up(t, 2, "--slots", fmt.Sprint(shape.Threads))
+	whole := strings.TrimSpace(c.run("run", "-n", "1", "sh", "-c", printCPUs))
+	allCores := fmt.Sprint("slot:PE=", shape.Cores)
+	c.try("run", "--map-by", allCores, "sh", "-c", "echo $MUSTER_NODE $("+printCPUs+")").expect(0).expectLines("node0 "+whole, "node1 "+whole)
+	c.try("run", "--map-by", allCores, "-n", "3", "true").expect(125, "cannot fit")
+	c.try("run", "--map-by", allCores, "--bind-to", "numa", "true").expect(125, "cannot go with --bind-to numa")
+
+	for mapBy, parts := range map[string]int{"ppr:1:socket": shape.Packages, "ppr:1:core": shape.Cores, "ppr:1:numa:PE=1": shape.NUMAs} {
+		seats := strings.Fields(c.run("run", "--host", "node1", "--map-by", mapBy, "sh", "-c", printCPUs))
+		equal(t, "ranks of "+mapBy, len(seats), parts)
+		equal(t, "distinct seats of "+mapBy, len(slices.Compact(slices.Sorted(slices.Values(seats)))), parts)
+		equal(t, "lines of a dry run", strings.Count(c.run("run", "--local", "2", "--slots", "1024", "--dry-run", "--map-by", mapBy), "\n"), 1+2*parts)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/muster-hpc/muster/fsm"
 	"github.com/muster-hpc/muster/internal/alloc"
 	"github.com/muster-hpc/muster/internal/place"
+	"github.com/muster-hpc/muster/internal/topology"
 	"github.com/muster-hpc/muster/proc"
 )
 
@@ -23,7 +24,7 @@ type placedRank struct {
 }
 
 // dryRun prints where the ranks would go. It contacts no host, so it takes a
-// node whose cores are not known to have as many as this one.
+// node to be built like this one, with more cores if it is known to have them.
 func (f *runFlags) dryRun(ctx context.Context) error {
 	request, plans, err := f.cluster.plans(ctx, f.dir)
 	if err != nil {
@@ -38,7 +39,11 @@ func (f *runFlags) dryRun(ctx context.Context) error {
 	var nodes []place.Node
 	for i, plan := range plans {
 		names[i], vpids[plan.Name] = plan.Name, proc.Vpid(i)
-		nodes = append(nodes, place.Node{Vpid: proc.Vpid(i), Slots: cmp.Or(plan.Slots, runtime.NumCPU())})
+		shape := topology.Shape()
+		if request.Local == 0 {
+			shape.Cores = max(shape.Cores, plan.CPUs, plan.Slots)
+		}
+		nodes = append(nodes, policy.Offer(place.Node{Vpid: proc.Vpid(i), Slots: cmp.Or(plan.Slots, runtime.NumCPU()), Shape: shape}))
 	}
 	if request.Local > 0 {
 		if request.Allocation, err = f.cluster.named(ctx); err != nil {
@@ -57,7 +62,9 @@ func (f *runFlags) dryRun(ctx context.Context) error {
 			if !ok {
 				return fmt.Errorf("no node is named %q", host.Name)
 			}
-			nodes = append(nodes, place.Node{Vpid: vpid, Slots: min(all[vpid].Slots, cmp.Or(host.Slots, all[vpid].Slots))})
+			node := all[vpid]
+			node.Slots = min(node.Slots, cmp.Or(host.Slots, node.Slots))
+			nodes = append(nodes, node)
 		}
 	}
 	ranks, err := place.Ranks(nodes, (&fsm.Spec{Apps: f.spec.Apps}).Ranks(), policy)
@@ -88,7 +95,7 @@ func (f *runFlags) hostsOf(named alloc.Allocation, nodes []string, restrict bool
 		if sequence, f.spec.Slots, err = alloc.ReadRankfile(f.rankfile, nodes); err != nil {
 			return nil, err
 		}
-		if binding, _ := place.ParseBinding(f.spec.BindTo); f.bindToGiven && binding != place.ToCore && cmp.Or(f.spec.Slots...) != "" {
+		if binding, _ := place.ParseBinding(f.spec.BindTo); f.spec.BindTo != "" && binding != place.ToCore && cmp.Or(f.spec.Slots...) != "" {
 			return nil, fmt.Errorf("%s binds ranks to cores, so it cannot go with --bind-to %s", f.rankfile, f.spec.BindTo)
 		}
 	}

@@ -25,7 +25,6 @@ type runFlags struct {
 	tagOutput, prependRank bool
 	stdin                  string
 	rankfile               string
-	bindToGiven            bool
 	dry, version           bool
 }
 
@@ -68,10 +67,10 @@ func runCommand(mpiexec bool) *cobra.Command {
 	f.register(cmd)
 	flags := cmd.Flags()
 	flags.IntP("np", "n", 0, "the number of ranks (default one in every slot)")
-	flags.StringVar(&f.spec.BindTo, "bind-to", "none", "confine each rank to a core, numa, package or hwthread")
+	flags.StringVar(&f.spec.BindTo, "bind-to", "", "confine each rank to a core, numa, package or hwthread (default none, unless --map-by says)")
 	flags.BoolVar(&f.tagOutput, "tag-output", false, "start each line with [JOB,RANK]<stdout>:, as Open MPI does")
 	flags.BoolVar(&f.prependRank, "prepend-rank", false, "start each line with [RANK], as Hydra does")
-	flags.StringVar(&f.spec.MapBy, "map-by", "slot", "slot, core, numa, package, node, seq or ppr:N:node")
+	flags.StringVar(&f.spec.MapBy, "map-by", "slot", place.Mappings+"; add :PE=N for N cores a rank")
 	flags.BoolVar(&f.spec.Oversubscribe, "oversubscribe", false, "start at once, even with more ranks than free slots")
 	flags.IntVar(&f.spec.Restarts, "restarts", 0, "start again up to `N` times when a node is lost")
 	flags.StringVar(&f.rankfile, "rankfile", "", "a `file` that names each rank's host and cores, as for Open MPI")
@@ -115,9 +114,8 @@ func (f *runFlags) parse(flags *pflag.FlagSet, args []string) error {
 	if err != nil {
 		return err
 	}
-	err = flags.Parse(line.Flags)
-	f.bindToGiven, f.cluster.bareIsOne = flags.Changed("bind-to"), line.BareHostIsOne
-	return err
+	f.cluster.bareIsOne = line.BareHostIsOne
+	return flags.Parse(line.Flags)
 }
 
 func (f *runFlags) label() func(proc.Name, bool) string {
@@ -133,10 +131,11 @@ func (f *runFlags) label() func(proc.Name, bool) string {
 }
 
 func (f *runFlags) complete() (err error) {
-	if _, err := place.ParseBinding(f.spec.BindTo); err != nil { // before a cluster is started for it
+	policy, err := place.ParsePolicy(f.spec.MapBy) // before a cluster is started for it
+	if err != nil {
 		return err
 	}
-	if _, err := place.ParsePolicy(f.spec.MapBy); err != nil {
+	if _, err := policy.Binding(f.spec.BindTo); err != nil {
 		return err
 	}
 	if f.spec.JobOptions, err = f.jobOptions(); err != nil || f.stdin == "none" {

@@ -19,6 +19,7 @@ import (
 	"github.com/muster-hpc/muster/internal/head"
 	"github.com/muster-hpc/muster/internal/keeper"
 	"github.com/muster-hpc/muster/internal/spool"
+	"github.com/muster-hpc/muster/internal/topology"
 	"github.com/muster-hpc/muster/membership"
 	"github.com/muster-hpc/muster/proc"
 	"github.com/muster-hpc/muster/store"
@@ -140,7 +141,7 @@ func Start(config Config) (*Daemon, error) {
 	custody := &custody{reader{d.store, config.Name, member}, d.endpoint, spool.Dir(data.Spool()), config.Log}
 	d.agent = newAgent(&d.config, custody, metrics, fsm.NodeInfo{
 		Name: config.Name, Aliases: config.Aliases, Member: member, Arch: MachineArch(), Version: config.Version, Slots: config.Slots, CPUs: config.CPUs,
-		Memory: config.Memory, GPUs: config.GPUs, Deadline: config.Deadline, Scratch: config.Scratch,
+		Memory: config.Memory, GPUs: config.GPUs, Deadline: config.Deadline, Scratch: config.Scratch, Shape: topology.Shape(),
 		Addr: addrs[0], Others: addrs[1:], Shared: config.Shared, DataDir: string(data), PID: os.Getpid(), KeeperPID: config.KeeperProcess.PID, Keeper: config.Keeper,
 	})
 	duties.Register(&d.endpoint.Mux)

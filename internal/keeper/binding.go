@@ -13,13 +13,14 @@ import (
 // seat chooses the CPUs of all the ranks before any starts, since each may ask where its peers are.
 func (p *part) seat(numbers []proc.Rank) (err error) {
 	spec, seats := p.launch.Spec, make(proc.Seats, len(numbers))
+	usher := p.config.binder.Usher(spec.Binding, spec.Policy)
 	for _, named := range []bool{true, false} { // so that the others keep off a rankfile's cores
 		for local, number := range numbers {
 			r, slot := p.local[number], spec.SlotOf(number)
 			if named && slot != "" {
 				r.seat, r.unbind, err = p.config.binder.TakeSlot(slot)
 			} else if !named && slot == "" { // nodes that share a host begin at different cores
-				r.seat, r.unbind, err = p.config.binder.Take(spec.Binding, spec.Policy.Across, int(number)-local)
+				r.seat, r.unbind, err = usher.Take(int(number) - local)
 			}
 			if err != nil {
 				return fmt.Errorf("rank %d: %w", number, err)

@@ -94,6 +94,8 @@ func lookup(name string) (option, bool) {
 		return option{2, true, func(r *reading, v []string) error { return r.parameter("PMIX_MCA_", v) }}, true
 	case "N", "npernode":
 		return as(1, "--map-by=ppr:%s:node"), true
+	case "npersocket":
+		return as(1, "--map-by=ppr:%s:package"), true
 	case "pernode":
 		return as(0, "--map-by=ppr:1:node"), true
 	case "bynode":

@@ -46,6 +46,8 @@ func TestParse(t *testing.T) {
 		"-x A=1 -n 1 a : -env B 2 -wdir d -n 2 b": "[] [{[a] 1  [A=1]} {[b] 2 d [A=1 B=2]}]",
 		"cut -d : -f 1 file":                      "[] [{[cut -d : -f 1 file] 0  []}]",
 		"-N 2 --map-by core a":                    "[--map-by=ppr:2:node] [{[a] 0  []}]",
+		"--map-by slot:PE=4 -N 2 a":               "[--map-by=ppr:2:node:PE=4] [{[a] 0  []}]",
+		"-npersocket 2 a":                         "[--map-by=ppr:2:package] [{[a] 0  []}]",
 		"-bynode --map-by node a":                 "[--map-by=node --map-by=node] [{[a] 0  []}]",
 		"-N 2 --map-by node a":                    "the flags ask for two mappings, --map-by=ppr:2:node and --map-by=node",
 		"-l --tag-output a":                       "--tag-output cannot go with -l or --prepend-rank",

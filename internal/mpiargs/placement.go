@@ -41,13 +41,21 @@ func (r *reading) settleHosts() error {
 	return nil
 }
 
+// bySlot captures the modifiers of a mapping by slot.
+var bySlot = regexp.MustCompile(`(?i)^` + mapBy + `(?:slot|core)?(:.*)?$`)
+
 // settleMapping keeps one flag from silently undoing another. A count per node
-// already maps by slot, so it can go with that.
+// already maps by slot, so it can go with that, and takes on its modifiers.
 func (r *reading) settleMapping() error {
 	l := &r.line
 	perNode := func(flag string) bool { return strings.HasPrefix(flag, mapBy+"ppr:") }
-	if slices.ContainsFunc(l.Flags, perNode) {
-		l.Flags = slices.DeleteFunc(l.Flags, func(flag string) bool { return flag == mapBy+"slot" || flag == mapBy+"core" })
+	if i := slices.IndexFunc(l.Flags, perNode); i >= 0 {
+		for _, flag := range l.Flags {
+			if match := bySlot.FindStringSubmatch(flag); match != nil {
+				l.Flags[i] += match[1]
+			}
+		}
+		l.Flags = slices.DeleteFunc(l.Flags, bySlot.MatchString)
 	}
 	mappings := slices.Compact(slices.DeleteFunc(slices.Clone(l.Flags), func(flag string) bool { return !strings.HasPrefix(flag, mapBy) }))
 	switch {
@@ -56,7 +64,7 @@ func (r *reading) settleMapping() error {
 	case !r.hydra: // which has no limit of slots, and goes round its hosts until all ranks are placed
 	case len(mappings) == 0:
 		l.Flags = append(l.Flags, mapBy+"seq:wrap")
-	case perNode(mappings[0]) && strings.HasSuffix(mappings[0], ":node"):
+	case perNode(mappings[0]):
 		l.Flags = append(slices.DeleteFunc(l.Flags, perNode), mappings[0]+":wrap")
 	default:
 		l.Flags = append(l.Flags, "--oversubscribe")

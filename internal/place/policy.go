@@ -1,6 +1,7 @@
 package place
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -25,56 +26,67 @@ type Policy struct {
 	// Wrap starts ByPPR or BySeq again from the first node once all have had their
 	// turn, as Hydra does. It needs Oversubscribe.
 	Wrap bool `codec:"w,omitempty"`
-	// Across spreads a node's bound ranks over its NUMA domains or packages. It is only for BySlot.
+	// Across spreads a node's bound ranks over its parts of that kind. With ByPPR,
+	// PerNode then counts the ranks on each part.
 	Across Binding `codec:"a,omitempty"`
+	// Cores is how many each rank is bound to, if the job says: Open MPI's PE.
+	Cores int `codec:"c,omitempty"`
 }
 
+// Mappings lists what [ParsePolicy] takes, for messages.
+const Mappings = "slot, core, numa, package, node, seq, ppr:N:node or ppr:N:package"
+
 // ParsePolicy reads the argument of --map-by in any letter case: slot (or
-// nothing), a part of a node as for [ParseBinding], node, seq or ppr:N:node. The
-// last two may be followed by ":wrap", and any by ":oversubscribe".
-func ParsePolicy(mapBy string) (Policy, error) {
-	var p Policy
-	var mapper string
-	mapper, p.Oversubscribe = strings.CutSuffix(strings.ToLower(mapBy), ":oversubscribe")
-	mapper, p.Wrap = strings.CutSuffix(mapper, ":wrap")
-	p.Oversubscribe = p.Oversubscribe || p.Wrap
-	switch fields, level := strings.Split(mapper, ":"), levelNamed(mapper); {
+// nothing), a part of a node as for [ParseBinding], node, seq, or ppr:N: and node
+// or a part. Any of ":PE=N", ":wrap" and ":oversubscribe" may follow.
+func ParsePolicy(mapBy string) (p Policy, _ error) {
+	fields := strings.Split(strings.ReplaceAll(strings.ToLower(mapBy), ",", ":"), ":")
+	mapper, modifiers := fields[0], fields[1:]
+	switch level := levelNamed(mapper); {
 	case mapper == "" || mapper == "slot" || level == ToCore || level == ToThread:
-		p.By = BySlot
 	case level != Unbound:
-		p.By, p.Across = BySlot, level
+		p.Across = level
 	case mapper == "node":
 		p.By = ByNode
 	case mapper == "seq":
 		p.By = BySeq
-	case len(fields) == 3 && fields[0] == "ppr" && fields[2] == "node":
-		perNode, err := strconv.ParseUint(fields[1], 10, 32)
-		if err != nil || perNode < 1 || perNode > MaxRanks {
-			return Policy{}, fmt.Errorf("mapping %q: ranks per node must be a number from 1 to %d", mapBy, MaxRanks)
-		}
-		p.By, p.PerNode = ByPPR, int(perNode)
+	case mapper == "ppr" && len(fields) > 2 && (fields[2] == "node" || levelNamed(fields[2]) != Unbound):
+		p.By, p.PerNode, p.Across, modifiers = ByPPR, positive(fields[1]), levelNamed(fields[2]), fields[3:]
 	default:
-		return Policy{}, fmt.Errorf("unknown mapping %q (want slot, core, numa, package, node, seq or ppr:N:node)", mapBy)
+		return Policy{}, fmt.Errorf("unknown mapping %q (want %s)", mapBy, Mappings)
 	}
-	return p, p.Validate()
+	for _, modifier := range modifiers {
+		switch cores, isPE := strings.CutPrefix(modifier, "pe="); {
+		case isPE:
+			p.Cores = positive(cores)
+		case modifier == "wrap":
+			p.Wrap, p.Oversubscribe = true, true
+		case modifier == "oversubscribe":
+			p.Oversubscribe = true
+		default:
+			return Policy{}, fmt.Errorf("mapping %q: %q is not implemented (want PE=N, wrap or oversubscribe)", mapBy, modifier)
+		}
+	}
+	if err := p.check(); err != nil {
+		return Policy{}, fmt.Errorf("mapping %q: %w", mapBy, err)
+	}
+	return p, nil
+}
+
+// positive returns -1 for what is no positive number.
+func positive(text string) int {
+	n, err := strconv.ParseUint(text, 10, 31)
+	if err != nil || n == 0 {
+		return -1
+	}
+	return int(n)
 }
 
 // String returns the policy as [ParsePolicy] reads it.
 func (p Policy) String() string {
-	var text string
-	switch p.By {
-	case BySlot:
-		if text = "slot"; p.Across != Unbound {
-			text = p.Across.String()
-		}
-	case ByNode:
-		text = "node"
-	case ByPPR:
-		text = fmt.Sprintf("ppr:%d:node", p.PerNode)
-	case BySeq:
-		text = "seq"
-	default:
-		text = fmt.Sprintf("Mapper(%d)", p.By)
+	text := p.mapping()
+	if p.Cores != 0 {
+		text += fmt.Sprint(":PE=", p.Cores)
 	}
 	if p.Wrap {
 		text += ":wrap"
@@ -84,15 +96,58 @@ func (p Policy) String() string {
 	return text
 }
 
+func (p Policy) mapping() string {
+	switch {
+	case p.By == BySlot && p.Across == Unbound:
+		return "slot"
+	case p.By == BySlot:
+		return p.Across.String()
+	case p.By == ByNode:
+		return "node"
+	case p.By == ByPPR && p.Across == Unbound:
+		return fmt.Sprintf("ppr:%d:node", p.PerNode)
+	case p.By == ByPPR:
+		return fmt.Sprintf("ppr:%d:%v", p.PerNode, p.Across)
+	case p.By == BySeq:
+		return "seq"
+	}
+	return fmt.Sprintf("Mapper(%d)", p.By)
+}
+
 // Validate checks a policy that did not come from [ParsePolicy].
 func (p Policy) Validate() error {
+	if err := p.check(); err != nil {
+		return fmt.Errorf("mapping %q: %w", p, err)
+	}
+	return nil
+}
+
+func (p Policy) check() error {
 	switch {
 	case p.By > BySeq:
 		return fmt.Errorf("unknown mapper number %d", p.By)
 	case p.By == ByPPR && (p.PerNode < 1 || p.PerNode > MaxRanks):
-		return fmt.Errorf("mapping %q: ranks per node must be a number from 1 to %d", p, MaxRanks)
+		return fmt.Errorf("ranks per node must be a number from 1 to %d", MaxRanks)
+	case p.Cores < 0:
+		return errors.New("PE must be a number of cores, from 1")
 	case p.Wrap && (p.By != ByPPR && p.By != BySeq || !p.Oversubscribe):
-		return fmt.Errorf("mapping %q: only seq and ppr can wrap, and they then oversubscribe", p)
+		return errors.New("only seq and ppr can wrap, and they then oversubscribe")
 	}
 	return nil
+}
+
+// Binding reads the argument of --bind-to. Without one, ranks are bound to
+// what they are mapped to, since the mapping would otherwise mean nothing.
+func (p Policy) Binding(bindTo string) (Binding, error) {
+	switch {
+	case bindTo == "" && p.Cores > 0:
+		return ToCore, nil
+	case bindTo == "":
+		return p.Across, nil
+	}
+	level, err := ParseBinding(bindTo)
+	if p.Cores > 0 && level != ToCore && level != Unbound {
+		return Unbound, fmt.Errorf("PE=%d binds ranks to cores, so it cannot go with --bind-to %s", p.Cores, bindTo)
+	}
+	return level, err
 }

@@ -22,6 +22,7 @@ var errTooManyRanks = fmt.Errorf("%w: a job may have at most %d ranks", ErrCanno
 type Node struct {
 	Vpid  proc.Vpid
 	Slots int
+	Shape Shape
 }
 
 // Ranks maps n ranks onto nodes, in their order, as Open MPI does. With n = 0 it
@@ -59,7 +60,9 @@ func Ranks(nodes []Node, n int, p Policy) (proc.Map, error) {
 			daemonOfRank = append(daemonOfRank, daemonOfRank[rank])
 		}
 	}
-	if err != nil {
+	if err != nil && p.Cores > 1 {
+		return proc.Map{}, fmt.Errorf("%w (with PE=%d, a slot needs %[2]d cores)", err, p.Cores)
+	} else if err != nil {
 		return proc.Map{}, err
 	}
 	return proc.NewMap(daemonOfRank), nil
@@ -123,11 +126,18 @@ func dealInTurn(nodes []Node, n int, ignoreSlots bool) []proc.Vpid {
 }
 
 func mapPerNode(nodes []Node, n int, p Policy) ([]proc.Vpid, error) {
+	quota := func(node Node) int { return p.PerNode * node.Shape.count(p.Across) }
+	roomOn := func(nodes []Node) (room int) {
+		for _, node := range nodes {
+			room += quota(node)
+		}
+		return room
+	}
 	usable := slices.DeleteFunc(slices.Clone(nodes), func(node Node) bool { return node.Slots <= 0 })
-	if p.Oversubscribe && (len(usable) == 0 || n > p.PerNode*len(usable)) {
+	if p.Oversubscribe && (len(usable) == 0 || n > roomOn(usable)) {
 		usable = nodes
 	}
-	room := p.PerNode * len(usable)
+	room := roomOn(usable)
 	if n == 0 {
 		n = room
 	}
@@ -137,15 +147,15 @@ func mapPerNode(nodes []Node, n int, p Policy) ([]proc.Vpid, error) {
 	case n > MaxRanks:
 		return nil, errTooManyRanks
 	case n > room:
-		return nil, fmt.Errorf("%w: %s more than the %s that ppr:%d:node gives on %s; use more per node or fewer ranks",
-			ErrCannotFit, ranksNeed(n), count(room, "place"), p.PerNode, count(len(usable), "node"))
+		return nil, fmt.Errorf("%w: %s more than the %s that %s gives on %s; use more per node or fewer ranks",
+			ErrCannotFit, ranksNeed(n), count(room, "place"), p.mapping(), count(len(usable), "node"))
 	}
 	daemonOfRank := make([]proc.Vpid, 0, n)
 	for _, node := range usable {
-		share := min(p.PerNode, n-len(daemonOfRank))
+		share := min(quota(node), n-len(daemonOfRank))
 		if share > node.Slots && !p.Oversubscribe {
-			return nil, fmt.Errorf("%w: ppr:%d:node puts %s on the node with vpid %d, which has %s; use --oversubscribe or fewer per node",
-				ErrCannotFit, p.PerNode, count(share, "rank"), node.Vpid, count(node.Slots, "slot"))
+			return nil, fmt.Errorf("%w: %s puts %s on the node with vpid %d, which has %s; use --oversubscribe or fewer per node",
+				ErrCannotFit, p.mapping(), count(share, "rank"), node.Vpid, count(node.Slots, "slot"))
 		}
 		for range share {
 			daemonOfRank = append(daemonOfRank, node.Vpid)

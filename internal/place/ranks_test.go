@@ -18,7 +18,7 @@ import (
 func nodesWith(slots ...int) []Node {
 	nodes := make([]Node, len(slots))
 	for i := range nodes {
-		nodes[i] = Node{proc.Vpid(i), slots[i]}
+		nodes[i] = Node{Vpid: proc.Vpid(i), Slots: slots[i]}
 	}
 	return nodes
 }
@@ -61,7 +61,7 @@ func (tc recordedCase) check(t *testing.T) {
 	var nodes []Node
 	for _, node := range tc.Nodes {
 		names = append(names, node.Name)
-		nodes = append(nodes, Node{proc.Vpid(slices.Index(names, node.Name)), node.Slots})
+		nodes = append(nodes, Node{Vpid: proc.Vpid(slices.Index(names, node.Name)), Slots: node.Slots})
 	}
 	m, err := Ranks(nodes, tc.N, p)
 	if errors.Is(err, ErrCannotFit) != tc.Error {
@@ -121,7 +121,7 @@ func TestRefusals(t *testing.T) {
 		{nodesWith(1, 1), 0, Policy{By: ByPPR, PerNode: MaxRanks}, "cannot fit: a job may have at most"},
 		{nodesWith(1), -1, Policy{}, "rank count -1 is negative"},
 		{nodesWith(1), 1, Policy{By: ByPPR}, `mapping "ppr:0:node": ranks per node`},
-		{nodesWith(1), 1, Policy{By: 9}, "unknown mapper number 9"},
+		{nodesWith(1), 1, Policy{By: 9}, `mapping "Mapper(9)": unknown mapper number 9`},
 	} {
 		_, err := Ranks(tc.nodes, tc.n, tc.p)
 		if err == nil || !strings.HasPrefix(err.Error(), tc.want) {

@@ -4,11 +4,8 @@ package topology
 import (
 	"fmt"
 	"io/fs"
-	"os"
-	"slices"
 	"sync"
 
-	"github.com/muster-hpc/muster/internal/place"
 	"github.com/muster-hpc/muster/proc"
 )
 
@@ -24,7 +21,7 @@ type Binder struct {
 // NewBinder returns the Binder of this process's CPUs.
 func NewBinder() *Binder {
 	allowed, _ := Affinity(0) // fails only past 1,024 CPUs, and Take then says so
-	return newBinder(os.DirFS("/sys/devices/system/cpu"), allowed)
+	return newBinder(sysCPUs, allowed)
 }
 
 func newBinder(sys fs.FS, allowed []int) *Binder {
@@ -34,37 +31,8 @@ func newBinder(sys fs.FS, allowed []int) *Binder {
 	}
 }
 
-// Take returns a seat in the least used domain of a level, and a function that
-// gives it back. Among equals it takes the first from the offset on. Unless
-// across is Unbound, it looks only in the least used domain of that level.
-func (b *Binder) Take(level, across place.Binding, offset int) (_ proc.Seat, release func(), _ error) {
-	if level == place.Unbound {
-		return b.unbound, func() {}, nil
-	}
-	all := b.layout()
-	if len(all) == 0 {
-		return proc.Seat{}, nil, fmt.Errorf("cannot bind to a %v: this host's CPUs are not known", level)
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	domains := all.split(level)
-	if across != place.Unbound {
-		within := b.leastUsed(all.split(across), offset)
-		domains = slices.DeleteFunc(domains, func(domain layout) bool {
-			return !slices.ContainsFunc(domain, func(t thread) bool { return t.domain(across) == within[0].domain(across) })
-		})
-	}
-	seat := b.leastUsed(domains, offset).seat()
-	return seat, b.occupy(seat), nil
-}
-
-// leastUsed is called with the lock.
-func (b *Binder) leastUsed(domains []layout, offset int) layout {
-	offset %= len(domains)
-	return slices.MinFunc(slices.Concat(domains[offset:], domains[:offset]), func(x, y layout) int { return b.load(x) - b.load(y) })
-}
-
-// TakeSlot is Take for the cores that a rankfile names, however busy they are.
+// TakeSlot returns a seat on the cores that a rankfile names, however busy they
+// are, and a function that gives it back.
 func (b *Binder) TakeSlot(slot string) (_ proc.Seat, release func(), _ error) {
 	picked, err := b.layout().pick(slot)
 	if err != nil {

@@ -26,7 +26,7 @@ func TestTakeSpreadsWithinTheAllowedCPUs(t *testing.T) {
 	var releases []func()
 	take := func(level place.Binding, offset int, want string) {
 		t.Helper()
-		seat, release, err := b.Take(level, place.Unbound, offset)
+		seat, release, err := b.Usher(level, place.Policy{}).Take(offset)
 		if got := fmt.Sprint(seat.CPUs.Numbers()); err != nil || got != want {
 			t.Fatalf("%v: got %s (%v), want %s", level, got, err, want)
 		}
@@ -45,19 +45,51 @@ func TestTakeSpreadsWithinTheAllowedCPUs(t *testing.T) {
 	take(place.ToNUMA, 3, "[0 1 4 5]")
 }
 
-func TestTakeAcrossPackagesAlternates(t *testing.T) {
-	b := twoSockets(0, 1, 2, 3, 4, 5, 6, 7)
-	for rank, want := range []string{"0", "2", "1", "3", "0"} {
-		if seat, _, err := b.Take(place.ToCore, place.ToPackage, 0); string(seat.Cores) != want {
-			t.Errorf("rank %d: got %+v (%v), want core %s", rank, seat, err, want)
+func TestUsherFollowsThePolicy(t *testing.T) {
+	for _, test := range []struct{ mapBy, bindTo, busy, want string }{
+		{"socket", "core", "", "0 2 1 3 0"},
+		{"socket", "", "", "0-1 2-3 0-1"},
+		{"ppr:2:socket", "core", "", "0 1 2 3"},
+		{"ppr:2:socket", "", "", "0-1 0-1 2-3 2-3"},
+		{"ppr:1:socket", "", "0-1", "2-3 0-1"},
+		{"ppr:1:socket:PE=2", "", "", "0-1 2-3"},
+		{"slot:PE=3", "", "", "0-2"},
+		{"slot:PE=2", "", "1", "2-3"},
+		{"slot:PE=2", "", "0,2", "1,3"},
+	} {
+		b := twoSockets(0, 1, 2, 3, 4, 5, 6, 7)
+		if _, _, err := b.TakeSlot(test.busy); err != nil && test.busy != "" {
+			t.Fatal(err)
 		}
+		policy, _ := place.ParsePolicy(test.mapBy)
+		level, _ := policy.Binding(test.bindTo)
+		usher := b.Usher(level, policy)
+		for rank, want := range strings.Fields(test.want) {
+			if seat, _, err := usher.Take(0); string(seat.Cores) != want {
+				t.Errorf("%+v: rank %d got %+v (%v)", test, rank, seat, err)
+			}
+		}
+	}
+}
+
+func TestARankCannotHaveMoreCoresThanItsPackage(t *testing.T) {
+	b := twoSockets(0, 1, 2, 3, 4, 5, 6, 7)
+	if shape := b.layout().shape(); shape != (place.Shape{Threads: 8, Cores: 4, NUMAs: 2, Packages: 2}) {
+		t.Errorf("got %+v", shape)
+	}
+	if seat, _, err := b.Usher(place.ToCore, place.Policy{Across: place.ToPackage, Cores: 3}).Take(0); err == nil {
+		t.Errorf("got %+v", seat)
+	}
+	uneven := twoSockets(0, 2, 3)
+	if seat, _, err := uneven.Usher(place.ToCore, place.Policy{Across: place.ToPackage, Cores: 2}).Take(0); seat.CPUs != "2-3" {
+		t.Errorf("got %+v (%v), want the package that has two cores", seat, err)
 	}
 }
 
 func TestAHostThatSaysNothingHasOneCorePerCPU(t *testing.T) {
 	b := newBinder(fstest.MapFS{}, []int{2, 3})
 	for level, want := range map[place.Binding]string{place.ToCore: "2", place.ToNUMA: "2-3", place.ToPackage: "2-3"} {
-		seat, release, _ := b.Take(level, place.Unbound, 0)
+		seat, release, _ := b.Usher(level, place.Policy{}).Take(0)
 		if release(); string(seat.CPUs) != want {
 			t.Errorf("%v: got %v, want %s", level, seat.CPUs, want)
 		}
@@ -91,7 +123,7 @@ func TestCoresCountByPackageWhereCPUsAlternate(t *testing.T) {
 	}
 	b := newBinder(sys, []int{0, 1, 2, 3})
 	for core, cpu := range []string{"0", "2", "1", "3"} {
-		if seat, _, _ := b.Take(place.ToCore, place.Unbound, 0); string(seat.CPUs) != cpu || string(seat.Cores) != fmt.Sprint(core) {
+		if seat, _, _ := b.Usher(place.ToCore, place.Policy{}).Take(0); string(seat.CPUs) != cpu || string(seat.Cores) != fmt.Sprint(core) {
 			t.Errorf("core %d: got %+v, want CPU %s", core, seat, cpu)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -29,6 +30,14 @@ func Affinity(pid int) (cpus []int, _ error) {
 	}
 	return cpus, nil
 }
+
+var sysCPUs = os.DirFS("/sys/devices/system/cpu")
+
+// Shape counts the parts of this host that this process may use.
+var Shape = sync.OnceValue(func() place.Shape {
+	allowed, _ := Affinity(0) // the zero Shape stands for one that is not known
+	return readLayout(sysCPUs, allowed).shape()
+})
 
 // thread is one CPU, and the domains that it is in.
 type thread struct{ cpu, core, numa, pkg int }
@@ -84,6 +93,10 @@ func (l layout) split(level place.Binding) (domains []layout) {
 		domains[i] = append(domains[i], t)
 	}
 	return domains
+}
+
+func (l layout) shape() place.Shape {
+	return place.Shape{Threads: len(l), Cores: len(l.split(place.ToCore)), NUMAs: len(l.split(place.ToNUMA)), Packages: len(l.split(place.ToPackage))}
 }
 
 func (l layout) seat() proc.Seat {
