@@ -31,10 +31,10 @@ var sabotages = []sabotage{
 		`if found, ok := s.dstore.keys.Get(scope.path(key)); ok { first, _ := remembered.LoadOrStore(key, Item{Value: found.value}); return first.(Item), nil }`,
 		briefly, "is not linearizable",
 	},
-	{"gap in a watch", "fsm/history.go", `\(h \*history\) add`, `if write.Revision%3 == 0 { write.Key = "" }`, briefly, "did not tell of each new key"},
+	{"gap in a watch", "fsm/history.go", `\(h \*history\) add`, `if write.Revision%3 == 0 { write.Key = write.Key[:scopeSize] + "another" }`, briefly, "did not tell of each new key"},
 	{"doubled result", "fsm/farm.go", `\(f \*Farm\) write`, `if r.Task == 2 { f.count(&r, 1) }`, briefly, "with 4 of 3 done"},
 	{"lost output", "fsm/farm.go", `\(f \*Farm\) write`, `if r.Task == 2 { r.Effort.Output = Extent{} }`, briefly, "the output of job"},
-	{"early fence", "fsm/fence.go", `\(s \*State\) completeFence`, `job.Run.Fence.Entered = len(job.Run.Parts)`, briefly, "let a rank through"},
+	{"early fence", "client/fence.go", `Fence`, `return nil`, briefly, "let a rank through"},
 	{"orphan", "internal/child/sweep.go", `Sweep`, `if os.Args[1] != "chaos" { return 0 }`, "--faults kill-node --count 2", "processes of jobs were left running"},
 	{"no pause", "internal/child/pause.go", `\(s \*Supervisor\) Pause`, `return`, "--faults freeze-daemon --count 2 --node-timeout 3s", "had begun"},
 }
