@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -58,6 +59,22 @@ func TestEveryLibraryAborts(t *testing.T) {
 		left, _ := filepath.Glob("/dev/shm/muster-" + secret.Cluster() + "*")
 		equal(c.t, "shared memory left", fmt.Sprint(left), "[]")
 	})
+}
+
+func TestMPICHsSharedMemoryIsRemoved(t *testing.T) {
+	mpihold := mpich5.build(t, "mpihold")
+	c := up(t, 1)
+	for job, end := range []func(){
+		func() { c.run("signal", "1", "KILL") }, // so that no rank is left to be stopped
+		func() { c.kill(c.node("node0").KeeperPID) },
+	} {
+		c.start("run", "-n", "2", mpihold, "0").awaitOutput("ready", 1)
+		segment := regexp.MustCompile(`/dev/shm/mpich_shm_\w+`).FindString(procFile(c.awaitRunning(fmt.Sprint(job + 1))[0].PID, "maps"))
+		_, err := os.Stat(segment)
+		check(t, err)
+		end()
+		c.await(segment+" to go", func() bool { _, err := os.Stat(segment); return err != nil })
+	}
 }
 
 func TestRankThatNeverComesFailsTheJob(t *testing.T) {

@@ -32,7 +32,8 @@ type Config struct {
 	// PMIxServer is the command that serves PMIx on its descriptor 3.
 	PMIxServer []string
 	PMIxToken  string
-	// SharedMemory starts the paths of jobs' directories in memory.
+	// SharedMemory starts the paths of jobs' directories in memory, and of empty
+	// files that end in a name for [pmi.RemoveSegments].
 	SharedMemory string
 	// TaskRunner returns the command that, followed by a task's own, runs it as a parallel job.
 	TaskRunner func(TaskRun) []string

@@ -48,6 +48,7 @@ type part struct {
 	server       *server
 	sharedMemory string
 	connected    atomic.Bool   // a rank has, to the server
+	marked       atomic.Bool   // see markSegments
 	allStarted   chan struct{} // closed as started is set
 
 	mu        sync.Mutex
@@ -137,11 +138,15 @@ func (p *part) deliverSignals() {
 	}
 }
 
+// kvsName differs for each attempt, since MPICH names shared memory after it.
+func (p *part) kvsName() string {
+	return fmt.Sprintf("muster-%s-%d-%d", p.config.Cluster, p.id.Job, p.id.Attempt)
+}
+
 func (p *part) run() {
 	scratch := p.config.scratchOf(p.id)
-	// MPICH names shared memory after the key-value space, so each attempt has its own.
 	job := pmi.Job{
-		KVSName:  fmt.Sprintf("muster-%s-%d-%d", p.config.Cluster, p.id.Job, p.id.Attempt),
+		KVSName:  p.kvsName(),
 		Size:     p.launch.Map.Size(),
 		Universe: p.launch.Universe,
 		Mapping:  pmi.Mapping(p.launch.Map),
@@ -153,7 +158,6 @@ func (p *part) run() {
 	p.noteStarted()
 	running.Wait()
 	p.unseat()
-	killed := p.stopping.Err() != nil
 	p.endLeftovers()
 	p.input.close()
 	size := p.output.close()
@@ -163,9 +167,7 @@ func (p *part) run() {
 		scratch = aside
 	}
 	p.removeTemporary(p.sharedMemory)
-	if killed {
-		pmi.RemoveSegments(job.KVSName)
-	}
+	p.removeSegments()
 	p.report(fsm.News{Finished: &fsm.Finished{Output: size}})
 	p.dismiss()
 	p.removeTemporary(scratch)

@@ -95,6 +95,9 @@ func (r *rank) close() {
 }
 
 func (r *rank) Init() {
+	if !r.usesPMIx.Load() {
+		r.part.markSegments()
+	}
 	r.inits.Add(1)
 	r.part.callRoll(r)
 	if r.inMPI.Store(true); r.part.role() != nil { // it would be a world of one

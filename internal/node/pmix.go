@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/muster-hpc/muster/internal/disk"
+	"github.com/muster-hpc/muster/internal/pmi"
 	"github.com/muster-hpc/muster/internal/pmix"
 	"github.com/muster-hpc/muster/transport"
 )
@@ -38,10 +39,14 @@ func removeSharedMemory(owner string) (err error) {
 	dir, prefix := filepath.Split(sharedMemory(owner))
 	entries, _ := os.ReadDir(dir) // a host need not have one
 	for _, entry := range entries {
-		if !strings.HasPrefix(entry.Name(), prefix) {
+		suffix, ours := strings.CutPrefix(entry.Name(), prefix)
+		if !ours {
 			continue
 		}
 		if info, statErr := entry.Info(); statErr == nil && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() {
+			if !entry.IsDir() {
+				pmi.RemoveSegments(suffix)
+			}
 			err = errors.Join(err, disk.RemoveTree(dir+entry.Name()))
 		}
 	}
