@@ -69,7 +69,17 @@ func TestMpirunOnARunningCluster(t *testing.T) {
 		expect(0).expectLines("0 node2", "1 node1", "2 node1")
 	c.program(mpirun, "-V").start().wait().expect(0).expectLines(strings.TrimSpace(c.run("version")))
 	c.program("env", "OMPI_MCA_rmaps_base_oversubscribe=yes", mpirun, "-n", "7", "true").start().wait().expect(0)
+	c.program("env", "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe", mpirun, "-n", "7", "true").start().wait().expect(0)
 	c.program("env", "MPIEXEC_TIMEOUT=1", mpirun, "-n", "1", "sleep", "1000").start().wait().expect(124)
+}
+
+func TestProgramIsFoundInTheWorkingDirectory(t *testing.T) {
+	onEach(t, []library{openMPI4}, "mpicheck", func(c *cluster, mpicheck string) {
+		check(c.t, os.Symlink(executable(mpicheck), c.path("a.out")))
+		check(c.t, os.Symlink(executable(mpicheck), c.path("echo")))
+		c.try("run", "-n", "3", "a.out").expect(0).expectLines("ok size=3 nodes=2")
+		c.try("run", "-n", "1", "echo", "the PATH comes first").expect(0).expectLines("the PATH comes first")
+	})
 }
 
 const printCPUs = "sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status"

@@ -23,6 +23,8 @@ type Spec struct {
 	// Argv is the command and its arguments. Argv[0] is resolved as by execvp,
 	// with the PATH in Env and relative to Dir.
 	Argv []string
+	// SearchDir looks for Argv[0] in Dir too, after the PATH.
+	SearchDir bool
 	// Env is the whole environment, as NAME=value.
 	Env []string
 	// Dir is the working directory; empty means the supervisor's.

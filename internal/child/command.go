@@ -90,6 +90,9 @@ func candidates(spec Spec) []string {
 		search = defaultPath
 	}
 	paths := strings.Split(search, ":")
+	if spec.SearchDir {
+		paths = append(paths, ".")
+	}
 	for i, dir := range paths {
 		if dir == "" {
 			dir = "."

@@ -10,7 +10,6 @@ import (
 	"slices"
 
 	"github.com/muster-hpc/muster/fsm"
-	"github.com/muster-hpc/muster/internal/child"
 	"github.com/muster-hpc/muster/internal/pmix"
 	"github.com/muster-hpc/muster/proc"
 )
@@ -68,7 +67,7 @@ func (p *part) survey(env []string) (greatest pmix.Verdict) {
 	spec := p.launch.Spec
 	var hwlocs []string
 	for _, app := range spec.Apps {
-		verdict := p.servers.surveyor.Survey(child.Spec{Argv: app.Argv, Env: override(env, app.Env), Dir: cmp.Or(app.Dir, spec.Dir)})
+		verdict := p.servers.surveyor.Survey(p.command(&app, env))
 		if verdict.Need > greatest.Need || verdict.Need == greatest.Need && greatest.Library == "" {
 			greatest = verdict
 		}

@@ -43,10 +43,16 @@ func (p *part) unseat() {
 	}
 }
 
+// command finds a program as mpirun and srun do, which take a.out for ./a.out.
+func (p *part) command(app *fsm.App, env []string) child.Spec {
+	return child.Spec{Argv: app.Argv, SearchDir: true, Env: override(env, app.Env), Dir: cmp.Or(app.Dir, p.launch.Spec.Dir)}
+}
+
 // spawn starts the rank's process, where and as its program says.
 func (r *rank) spawn(app *fsm.App, env []string, files []uintptr) (err error) {
 	p := r.part
-	spec := child.Spec{Argv: app.Argv, Env: override(env, app.Env), Dir: cmp.Or(app.Dir, p.launch.Spec.Dir), Files: files}
+	spec := p.command(app, env)
+	spec.Files = files
 	if r.seat.Bound() {
 		spec.CPUs = r.seat.CPUs.Numbers()
 	}

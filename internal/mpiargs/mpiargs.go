@@ -171,6 +171,9 @@ func (p Parser) variables() (flags []string) {
 	if flag, ok := oversubscribeFlag(value); ok {
 		flags = append(flags, flag)
 	}
+	if value, _ := p.LookupEnv("PRTE_MCA_rmaps_default_mapping_policy"); strings.EqualFold(value, ":oversubscribe") {
+		flags = append(flags, "--oversubscribe")
+	}
 	return flags
 }
 
