@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"sync"
@@ -55,10 +56,11 @@ func (f *timedFence) run(p keeper.FakedPart) (err error) {
 // BenchmarkScaleFence runs a job with 64 faked ranks on each node.
 func BenchmarkScaleFence(b *testing.B) {
 	atSizes(b, []int{10, 100, 1000}, func(f figures, nodes int) {
-		fences := []*timedFence{{name: "empty"}, {name: "pmix-16B", bytes: 16}, {name: "pmix-64B", bytes: cardSize}, {name: "pmi-64B", bytes: cardSize, keyed: true}}
+		fences := []*timedFence{{name: "empty"}, {name: "pmix-64B", bytes: cardSize}, {name: "pmi-64B", bytes: cardSize, keyed: true}}
 		large := nodes > 100
-		if large { // every node holds all the values several times over, and the larger need more than 23 GB
+		if large { // every node holds the values three times, 12 GB in all; with a key for each they would take 33
 			fences = fences[:2]
+			defer debug.SetMemoryLimit(debug.SetMemoryLimit(17 << 30))
 		}
 		for _, fence := range fences {
 			fence.start = make(chan struct{})
@@ -84,10 +86,12 @@ func BenchmarkScaleFence(b *testing.B) {
 		})
 		for _, fence := range fences {
 			fence.ready.Wait()
+			heap := liveHeap()
 			f.work(fence.name, func() {
 				close(fence.start)
 				fence.ended.Wait()
 			})
+			f.add(fence.name+"-heap-KB/node", (liveHeap()-heap)/1000/float64(nodes))
 		}
 		var err error
 		for range nodes {
