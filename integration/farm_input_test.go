@@ -96,4 +96,5 @@ func TestFarmStartsItsOwnCluster(t *testing.T) {
 	c.tryFarm("1", "echo oops >&2; false", "--local", "1", "--dir", c.dir).expect(1, "muster logs 1.0", "muster up --dir "+c.dir)
 	c.run("up")
 	c.try("logs", "1.0").expect(0, "oops")
+	c.command("retry", "1", "--dir", c.dir).withEnv("MUSTER_DIR="+c.path("other")).start().wait().expect(1, "Give them --dir "+c.dir)
 }

@@ -53,8 +53,8 @@ func attach(ctx context.Context, s session, id proc.JobID, streams client.Stream
 		removeBar := showProgress(&streams)
 		job, err := c.Attach(ctx, id, streams)
 		removeBar()
-		if err = concluded(ctx, c, id, job, err); job.Kind == "farm" && job.Failed > 0 && s.afterwards != "" {
-			note("%s", s.afterwards)
+		if err = concluded(ctx, c, id, job, err); job.Kind == "farm" && job.Failed > 0 {
+			s.noteHowToAsk()
 		}
 		ended <- err
 	}()
@@ -135,7 +135,7 @@ func attachCommand() *cobra.Command {
 	return jobCommand(cmd, func(ctx context.Context, in invocation, id proc.JobID) error {
 		streams := output.streams()
 		streams.Earlier = true
-		return attach(ctx, session{Client: in.Client}, id, streams, catchInterrupts())
+		return attach(ctx, session{Client: in.Client, dirFlag: in.dir}, id, streams, catchInterrupts())
 	})
 }
 

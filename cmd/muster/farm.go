@@ -145,7 +145,7 @@ func retryCommand() *cobra.Command {
 		if err := in.Retry(ctx, id); err != nil || *detach {
 			return err
 		}
-		return attach(ctx, session{Client: in.Client}, id, output.streams(), interrupts)
+		return attach(ctx, session{Client: in.Client, dirFlag: in.dir}, id, output.streams(), interrupts)
 	})
 }
 

@@ -59,6 +59,19 @@ type session struct {
 	timeLimit time.Duration
 	// afterwards says what asking about the job will take, if the cluster ends with this command.
 	afterwards string
+	dirFlag    string
+}
+
+// noteHowToAsk follows the commands that a summary suggests. As they stand they
+// could reach another cluster, which has other jobs of the same numbers.
+func (s session) noteHowToAsk() {
+	if s.afterwards != "" {
+		note("%s", s.afterwards)
+	}
+	given, _ := clusterdir.Find(s.dirFlag)
+	if usual, _ := clusterdir.Find(""); given != usual {
+		note("Give them --dir %s.", given)
+	}
 }
 
 // submit sends a job to the running cluster, or to one that lasts as long as
@@ -81,7 +94,7 @@ func (f *submitFlags) submit(ctx context.Context, submit func(context.Context, s
 }
 
 func (f *submitFlags) withCluster(ctx context.Context, interrupts <-chan os.Signal, use func(session) error) (err error) {
-	s := session{restrict: true}
+	s := session{restrict: true, dirFlag: f.dir}
 	if err = f.cluster.check(); err == nil && f.cluster.given() {
 		s.named, err = f.cluster.named(ctx)
 	}
