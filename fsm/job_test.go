@@ -25,9 +25,21 @@ func (s *script) ranks(id proc.JobID) (ranks []string) {
 func TestSpawnedJobIsNotRetriedAlone(t *testing.T) {
 	s := newScript(t, "a")
 	parent := s.start(0, 0)
-	child := s.ok(&Spawn{Spawner{By: RankID{Run: RunID{Job: parent}}}, []App{{Argv: []string{"b.out"}, Ranks: 1}}}).Job
+	child := s.ok(&Spawn{Spawner: Spawner{By: RankID{Run: RunID{Job: parent}}}, Apps: []App{{Argv: []string{"b.out"}, Ranks: 1}}}).Job
 	s.cancel(child)
 	s.refused(fault.Invalid, &Retry{child})
+}
+
+func TestSpawnOnNamedHosts(t *testing.T) {
+	s := newScript(t, "a", "b", "c")
+	spawn := func(ranks int, hosts ...[]string) *Spawn {
+		app := App{Argv: []string{"b.out"}, Ranks: ranks}
+		return &Spawn{Spawner{By: RankID{Run: RunID{Job: s.start(0, 0)}}}, []App{app, app}, hosts}
+	}
+	child := must(s.Job(s.ok(spawn(3, []string{"c", "B"}, nil)).Job))
+	s.want("[{2 0} {1 0} {2 0} {0 0} {1 0} {2 0}]", child.Spec.Hosts)
+	s.refused(fault.Invalid, spawn(1, []string{"d"}))
+	s.refused(fault.Invalid, spawn(proc.MaxRanks, []string{"a"}))
 }
 
 func TestProcessMapAndNodeRanks(t *testing.T) {

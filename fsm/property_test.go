@@ -90,7 +90,7 @@ func (r *randomLog) jobOp(t *rapid.T) Op {
 func (r *randomLog) rankOp(t *rapid.T) Op {
 	job := oneOf(t, "job", slices.Collect(r.RunningJobs())...)
 	run := RunID{job.ID, job.Attempt()}
-	return oneOf[Op](t, "op", &Spawn{Spawner{By: RankID{Run: run}}, []App{{Argv: []string{"b.out"}, Ranks: 1}}}, &Publish{run, "port", proc.ValueOf("p")}, &Unpublish{run, "port"})
+	return oneOf[Op](t, "op", &Spawn{Spawner: Spawner{By: RankID{Run: run}}, Apps: []App{{Argv: []string{"b.out"}, Ranks: 1}}}, &Publish{run, "port", proc.ValueOf("p")}, &Unpublish{run, "port"})
 }
 
 func (r *randomLog) startOp(t *rapid.T) Op {

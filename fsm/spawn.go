@@ -38,6 +38,8 @@ type Spawner struct {
 type Spawn struct {
 	Spawner Spawner `codec:"spawner"`
 	Apps    []App   `codec:"apps"`
+	// Hosts, unless empty, has for each program the nodes that its ranks take in turn, if it names any.
+	Hosts [][]string `codec:"hosts,omitempty"`
 }
 
 // LiveRun returns the job of an attempt that is running and is not being stopped.
@@ -62,7 +64,41 @@ func (op *Spawn) apply(s *State) Result {
 			op.Apps[i].Dir = path.Join(parent.Spec.Dir, app.Dir)
 		}
 	}
-	return s.submitSpawned(parent, parent.spawnSpec(op.Apps, &op.Spawner))
+	spec := parent.spawnSpec(op.Apps, &op.Spawner)
+	if slices.ContainsFunc(op.Hosts, func(names []string) bool { return len(names) > 0 }) {
+		if spec.Hosts, err = op.sequence(s, &spec); err != nil {
+			return refuseWith(err)
+		}
+		spec.Policy.By = place.BySeq
+	}
+	return s.submitSpawned(parent, spec)
+}
+
+// sequence returns a host for each rank. A program that names none goes round all that the job may use.
+func (op *Spawn) sequence(s *State, spec *Spec) (hosts []Host, _ error) {
+	nodes, eligible := slices.Collect(s.Nodes()), s.Eligible(spec)
+	for i, app := range op.Apps {
+		var round []Host
+		for j := 0; i < len(op.Hosts) && j < len(op.Hosts[i]); j++ {
+			node, err := Resolve(op.Hosts[i][j], nodes, func(n *Node) (string, []string) { return n.Name, n.Aliases })
+			if err != nil {
+				return nil, err
+			}
+			round = append(round, Host{Node: node.Vpid})
+		}
+		if round == nil {
+			for _, node := range eligible {
+				round = append(round, Host{Node: node.Vpid})
+			}
+		}
+		if round == nil || app.Ranks > place.MaxRanks-len(hosts) {
+			return nil, fault.Invalid.Errorf("there is no room to spawn %d ranks", app.Ranks)
+		}
+		for rank := range app.Ranks {
+			hosts = append(hosts, round[rank%len(round)])
+		}
+	}
+	return hosts, nil
 }
 
 func (j *Job) spawnSpec(apps []App, spawner *Spawner) Spec {

@@ -144,6 +144,10 @@ func TestSpawn(t *testing.T) {
 	onEach(t, spawners, "mpispawn", func(c *cluster, mpispawn string) {
 		c.try("run", "-n", "3", mpispawn, "2").expect(0).expectLines("parent total=5", "child total=5")
 		c.try("run", "-n", "1", mpispawn, "2", "7").expect(7, "spawned job 4")
+		c.try("run", "-n", "1", "-H", "node1", "-x", "SPAWN_HOST=node2:2,localhost", mpispawn, "3").expect(0).expectLines("parent total=4", "child total=4")
+		for rank, want := range []string{"node2", "node2", "node1"} {
+			equal(c.t, "a child's node", c.ranks("6")[rank].Node, want)
+		}
 		c.expectNoStrays()
 	})
 }

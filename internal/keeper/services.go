@@ -32,6 +32,7 @@ func (r *rank) Spawn(request pmi.Spawning) error {
 	spawn := fsm.Spawn{Spawner: fsm.Spawner{By: r.id()}}
 	for _, command := range request.Commands {
 		spawn.Apps = append(spawn.Apps, fsm.App{Argv: command.Argv, Ranks: command.Ranks, Dir: command.Dir})
+		spawn.Hosts = append(spawn.Hosts, []string{command.Hosts})
 	}
 	for _, pair := range request.Preput {
 		spawn.Spawner.Cards = append(spawn.Spawner.Cards, fsm.Card{Key: pair[0], Value: proc.ValueOf(pair[1])})

@@ -183,8 +183,10 @@ var scripts = map[string]string{
 		> execname=b
 		> info_key_0=wdir
 		> info_val_0=/d
+		> info_key_1=host
+		> info_val_1=h,i
 		> endcmd
-		Spawn {[{[a ` + strings.Repeat("x", 2*maxLine) + ` endcmd] 1 } {[b] 2 /d}] [[k v=w]]}
+		Spawn {[{[a ` + strings.Repeat("x", 2*maxLine) + ` endcmd] 1  } {[b] 2 /d h,i}] [[k v=w]]}
 		cmd=spawn_result rc=0`,
 	"spawn of nothing": `
 		> mcmd=spawn

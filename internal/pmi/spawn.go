@@ -21,6 +21,7 @@ type Command struct {
 	Argv  []string
 	Ranks int
 	Dir   string // empty for the spawner's
+	Hosts string // as in the hint "host"
 }
 
 // spawn takes one block of a request, which has a block for each command and one reply after the last.
@@ -32,8 +33,11 @@ func (s *session) spawn() error {
 	command := Command{Argv: append([]string{fields["execname"]}, fields.numbered("arg", 1)...)}
 	command.Ranks, _ = strconv.Atoi(fields["nprocs"])
 	for _, hint := range fields.pairs("info") {
-		if hint[0] == "wdir" {
+		switch hint[0] {
+		case "wdir":
 			command.Dir = hint[1]
+		case "host":
+			command.Hosts = hint[1]
 		}
 	}
 	s.spawning.Commands = append(s.spawning.Commands, command)

@@ -154,7 +154,11 @@ func (s *server) spawn(p *cProc, _, _ uintptr, apps *cApp, count, done, data uin
 		if dir := find(unsafe.Slice(app.info, app.infos), "pmix.wdir"); dir != nil && dir.kind == typeString {
 			made.Dir = dir.text()
 		}
-		spawn.Apps = append(spawn.Apps, made)
+		var hosts []string
+		if hint := find(unsafe.Slice(app.info, app.infos), "pmix.host"); hint != nil && hint.kind == typeString {
+			hosts = []string{hint.text()}
+		}
+		spawn.Apps, spawn.Hosts = append(spawn.Apps, made), append(spawn.Hosts, hosts)
 	}
 	const statusNoPermission = -23
 	if strangerConnected() {
