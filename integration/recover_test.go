@@ -10,22 +10,80 @@ import (
 	"testing"
 )
 
-func TestRecoverAfterMostVotersAreGone(t *testing.T) {
-	t.Parallel()
-	c := up(t, 5)
+// orphanReplicas returns a cluster whose only copies of a key are in the memory of two replicas.
+func orphanReplicas(t *testing.T) (c *cluster, survivors []string) {
+	c = up(t, 5)
 	c.try("recover").expect(125, "nothing to recover")
 	c.run("kv", "put", "key", "kept")
 	voters := c.status().Voters
-	survivors := c.othersThan(voters...)
+	survivors = c.othersThan(voters...)
 	c.run("status", "--via", survivors[1]) // so that a replica has the write
 	c.killNodes(voters...)
 	for _, gone := range append(voters, "../launches") {
 		check(t, os.RemoveAll(filepath.Join(c.dir, "nodes", gone)))
 	}
+	return c, survivors
+}
+
+func TestRecoverAfterMostVotersAreGone(t *testing.T) {
+	t.Parallel()
+	c, survivors := orphanReplicas(t)
+	c.try("node", "add", "spare").expect(125, "no quorum", "muster recover")
+	c.try("recover", "--min-nodes", "3").expect(125, "only 2 nodes")
+	c.try("recover", "--local", "2", "--host", "node3").expect(125, "--local")
 	c.try("recover").expect(0, "recovering from the copy on", "2 nodes are up", "are lost, if there were any")
 	equal(t, "nodes", strings.Join(c.othersThan(), " "), strings.Join(survivors, " "))
 	equal(t, "the value", c.run("kv", "get", "key"), "kept")
 	c.try("run", "--map-by", "ppr:1:node", "printenv", "MUSTER_NODE").expect(0).expectLines(survivors...)
+}
+
+func TestRecoveryThatFailsKeepsTheSurvivorsCopy(t *testing.T) {
+	t.Parallel()
+	c, _ := orphanReplicas(t)
+	obstacle := filepath.Join(c.dir, "launches")
+	check(t, os.WriteFile(obstacle, nil, 0o600))
+	c.try("recover").expect(125, obstacle)
+	c.awaitNoMusters()
+	check(t, os.Remove(obstacle))
+	again := c.try("recover", "--json").expect(0, "the copy rescued", "are lost")
+	equal(t, "it prints the status", parse[status](t, again.stdout).Tolerates, 1)
+	equal(t, "the value", c.run("kv", "get", "key"), "kept")
+	equal(t, "the copy is left", exists(filepath.Join(c.dir, "rescued-1")), false)
+}
+
+// upWithOutsiders starts node0, and the voters v1 and v2 with directories of their own.
+func upWithOutsiders(t *testing.T) *cluster {
+	c := up(t, 1, shortTimeout)
+	for _, name := range []string{"v1", "v2"} {
+		c.startDaemon(name, "--dir", c.copySecret(name), "--join", c.node("node0").addr())
+		c.awaitNode(name, "up")
+	}
+	c.awaitVoters()
+	return c
+}
+
+func (c *cluster) processesNamed(names ...string) []process {
+	return slices.DeleteFunc(c.processes(), func(p process) bool {
+		return !slices.ContainsFunc(names, func(name string) bool { return slices.Contains(p.argv, name) })
+	})
+}
+
+func TestRecoverAsksNodesThatTheDirectoryDoesNotList(t *testing.T) {
+	t.Parallel()
+	c := upWithOutsiders(t)
+	c.awaitCheckpoint(c.node("v2").addr())
+	v1, v2, outside := c.processesNamed("v1"), c.node("v2"), filepath.Dir(filepath.Dir(c.node("v1").DataDir))
+	c.killNodes("node0")
+	c.await("a write that the directory lacks", func() bool { return c.try("kv", "put", "key", "late", "--dir", outside).status == 0 })
+	c.run("status", "--dir", outside, "--via", "v1")
+	c.try("recover").expect(125, "nothing to recover")
+	c.freeze(v2.KeeperPID)
+	c.kill(v2.PID)
+	c.kill(v2.KeeperPID)
+	c.await("no quorum", func() bool { return decode[status](c, "status", "--dir", outside).Stale })
+	c.try("recover", "--local", "1").expect(0, "the copy on v1")
+	equal(t, "the value", c.run("kv", "get", "key"), "late")
+	awaitGone(c, v1)
 }
 
 // The checkpoint lags, so the last write can have come only from a surviving log.
@@ -124,17 +182,14 @@ func TestDamagedCheckpoint(t *testing.T) {
 // Together the two are a majority of the old epoch, and they share no directory with the new.
 func TestOldVotersThatReturnAfterARecoveryStop(t *testing.T) {
 	t.Parallel()
-	c := up(t, 1, shortTimeout)
-	for _, name := range []string{"v1", "v2"} {
-		c.startDaemon(name, "--dir", c.copySecret(name), "--join", c.node("node0").addr())
-		c.awaitNode(name, "up")
-	}
-	c.awaitVoters()
+	c := upWithOutsiders(t)
 	c.run("kv", "put", "key", "kept")
 	c.run("status", "--via", "node0")
-	old := slices.DeleteFunc(c.processes(), func(p process) bool { return !slices.Contains(p.argv, "v1") && !slices.Contains(p.argv, "v2") })
+	old := c.processesNamed("v1", "v2")
 	signalAll(old, syscall.SIGSTOP)
 	c.try("recover").expect(0, "1 node is up")
+	c.run("down")
+	c.run("recover") // a later epoch must still call on them
 	signalAll(old, syscall.SIGCONT)
 	awaitGone(c, old)
 	c.expectUp("node0")

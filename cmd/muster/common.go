@@ -79,6 +79,9 @@ func dirCommand(cmd *cobra.Command, run func(context.Context, clusterdir.Dir, []
 	return cmd
 }
 
+// wantsJSON is for a dirCommand that has a result.
+func wantsJSON(cmd *cobra.Command) bool { return cmd.Flag("json").Value.String() == "true" }
+
 // arguments accepts from least to most arguments, and otherwise shows the usage.
 func arguments(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {

@@ -80,42 +80,37 @@ func untilInterrupted(ctx context.Context) (context.Context, context.CancelFunc)
 }
 
 func upCommand() *cobra.Command {
-	var flags common
+	cmd := &cobra.Command{Use: "up", Short: "Start a cluster, or resume the one in the directory", Example: "  muster up --local 5 --slots 2"}
+	return launchCommand(cmd, boot.Up)
+}
+
+// launchCommand completes cmd so that it has launch start the cluster that its flags describe.
+func launchCommand(cmd *cobra.Command, launch func(context.Context, clusterdir.Dir, boot.Request) (boot.Launched, error)) *cobra.Command {
 	var cluster clusterFlags
-	cmd := &cobra.Command{
-		Use: "up", Short: "Start a cluster, or resume the one in the directory", Example: "  muster up --local 5 --slots 2", Args: arguments(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if cluster.local > 0 && cluster.given() {
-				return errors.New("--local starts nodes on this host, so it cannot go with a list of hosts")
-			}
-			request, err := cluster.request(cmd.Context())
-			if err != nil {
-				return err
-			}
-			dir, err := clusterdir.Find(flags.dir)
-			if err != nil {
-				return err
-			}
-			ctx, stop := untilInterrupted(cmd.Context())
-			defer stop()
-			launched, err := boot.Up(ctx, dir, request)
-			if err != nil {
-				return err
-			}
-			if flags.json {
-				status, err := statusOf(ctx, dir)
-				if err != nil {
-					return err
-				}
-				return printJSON(status)
-			}
+	cluster.register(cmd)
+	cmd.Args = arguments(0, 0)
+	return dirCommand(cmd, func(ctx context.Context, dir clusterdir.Dir, _ []string) error {
+		if cluster.local > 0 && cluster.given() {
+			return errors.New("--local starts nodes on this host, so it cannot go with a list of hosts")
+		}
+		request, err := cluster.request(ctx)
+		if err != nil {
+			return err
+		}
+		launched, err := launch(ctx, dir, request)
+		if err != nil {
+			return err
+		}
+		if !wantsJSON(cmd) {
 			note("%s up in %s", count(launched.Nodes, "node is", "nodes are"), dir)
 			return nil
-		},
-	}
-	flags.register(cmd)
-	cluster.register(cmd)
-	return cmd
+		}
+		status, err := statusOf(ctx, dir)
+		if err != nil {
+			return err
+		}
+		return printJSON(status)
+	})
 }
 
 func count(n int, one, many string) string {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -17,62 +16,6 @@ import (
 	"github.com/muster-hpc/muster/store"
 	"github.com/muster-hpc/muster/transport"
 )
-
-const fromCheckpoint = "the checkpoint"
-
-// heritage is the most advanced copy of the state that has been found so far.
-type heritage struct {
-	state  *fsm.State
-	source string
-	// damage is set if the checkpoint held entries that no copy has.
-	damage error
-}
-
-func (h *heritage) offer(state *fsm.State, source string) {
-	if state.Index > 0 && store.Later(state, h.state) {
-		h.state, h.source = state, source
-	}
-}
-
-// gather looks at the checkpoint and at every Raft log of the epoch that this
-// host can read. What cannot be read matters only if nothing can.
-func (h *heritage) gather(dir clusterdir.Dir, epoch uint64, checkpoint string, note func(string)) error {
-	var errs []error
-	consider := func(source string, state *fsm.State, err error) {
-		if state != nil {
-			h.offer(state, source)
-		}
-		if err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", source, err))
-		}
-	}
-	if checkpoint != "" {
-		state, err := store.LoadCheckpoint(checkpoint)
-		consider(fromCheckpoint, state, err)
-	}
-	entries, _ := os.ReadDir(dir.Path("nodes"))
-	for _, entry := range entries {
-		for _, log := range dir.Node(entry.Name()).FindLogs(epoch, store.HasLog) {
-			state, err := store.SalvageLog(log)
-			consider("the log of "+entry.Name(), state, err)
-		}
-	}
-	err := errors.Join(errs...)
-	switch {
-	case errors.Is(err, fsm.ErrNewerFormat): // the rest may be older than it
-		return err
-	case h.state == nil:
-		return errors.Join(errors.New("no copy of the cluster's state can be read"), err)
-	case err != nil:
-		for _, err := range errs {
-			note("passed over " + err.Error())
-		}
-	}
-	if damage, ok := errors.AsType[*store.CheckpointDamage](err); ok && h.state.Index < damage.Written {
-		h.damage = damage
-	}
-	return nil
-}
 
 // Recover brings a cluster back whose voters are mostly gone for good. It stops
 // the daemons that are left, and starts a new epoch from the most advanced copy
@@ -86,40 +29,51 @@ func Recover(ctx context.Context, dir clusterdir.Dir, request Request) (Launched
 	if err != nil {
 		return Launched{}, err
 	}
-	request.recovery = new(recovery)
-	if err := request.recovery.survey(ctx, dir, transport.NewDialer(transport.TCP{}, secret, 0)); err != nil {
+	r := &recovery{epoch: settings.Epoch, dialer: transport.NewDialer(transport.TCP{}, secret, 0)}
+	if err := r.survey(ctx, dir.Contacts()); err != nil {
+		return Launched{}, err
+	}
+	listed := len(r.survivors)
+	if err := r.survey(ctx, r.unlisted(dir)); err != nil {
 		return Launched{}, err
 	}
 	if settings.Launch == 0 {
 		return Launched{}, errors.New("this directory holds only a copy of the secret; recover from the one that the cluster was started in")
 	}
+	// A replica's copy ends with its daemon. So none is stopped for a request that
+	// will be refused, nor before the best copy would outlast a failure of this command.
+	request.recovery, request.MinNodes = r, cmp.Or(request.MinNodes, 1)
+	if err := request.apply(ctx, &settings); err != nil {
+		return Launched{}, err
+	}
+	if err := r.rescue(dir); err != nil {
+		return Launched{}, fmt.Errorf("save %s: %w", r.source, err)
+	}
 	if _, err := Down(ctx, dir); err != nil {
 		return Launched{}, err
 	}
-	request.MinNodes = cmp.Or(request.MinNodes, 1)
+	var stopping sync.WaitGroup
+	for _, contact := range r.survivors[listed:] {
+		stopping.Go(func() { tellStop(ctx, r.dialer, contact, api.Stop) })
+	}
+	stopping.Wait()
 	return Up(ctx, dir, request)
 }
 
-// recovery is what the surviving daemons had.
+// recovery is what the surviving daemons of an epoch had.
 type recovery struct {
 	heritage
+	epoch     uint64
+	dialer    *transport.Dialer
 	survivors []clusterdir.Contact
 }
 
-func (r *recovery) survey(ctx context.Context, dir clusterdir.Dir, dialer *transport.Dialer) error {
-	contacts := dir.Contacts()
+// survey adds those that answer to the survivors, and fetches the best of their copies if it is the best yet.
+func (r *recovery) survey(ctx context.Context, contacts []clusterdir.Contact) error {
 	statuses := make([]*api.Status, len(contacts))
 	var asking sync.WaitGroup
 	for i, contact := range contacts {
-		asking.Go(func() {
-			if link, err := connect.Dial(ctx, dialer, contact); err == nil {
-				conn := link.Calls(5 * time.Second)
-				defer conn.Close()
-				if status, err := api.GetStatus.Call(ctx, conn, transport.None{}); err == nil {
-					statuses[i] = &status
-				}
-			}
-		})
+		asking.Go(func() { statuses[i] = r.ask(ctx, contact) })
 	}
 	asking.Wait()
 	best := -1
@@ -134,10 +88,10 @@ func (r *recovery) survey(ctx context.Context, dir clusterdir.Dir, dialer *trans
 		}
 		r.survivors = append(r.survivors, contacts[i])
 	}
-	if best < 0 {
-		return nil
+	if best < 0 || r.state != nil && statuses[best].Index <= r.state.Index {
+		return ctx.Err()
 	}
-	link, err := connect.DialChannel(ctx, dialer, contacts[best], transport.Snapshot)
+	link, err := connect.DialChannel(ctx, r.dialer, contacts[best], transport.Snapshot)
 	if err != nil {
 		return err
 	}
@@ -146,6 +100,59 @@ func (r *recovery) survey(ctx context.Context, dir clusterdir.Dir, dialer *trans
 		r.offer(state, "the copy on "+contacts[best].Name)
 	}
 	return err
+}
+
+// ask returns nil for a daemon that does not answer, or whose history an earlier recovery gave up.
+func (r *recovery) ask(ctx context.Context, contact clusterdir.Contact) *api.Status {
+	link, err := connect.Dial(ctx, r.dialer, contact)
+	if err != nil {
+		return nil
+	}
+	conn := link.Calls(5 * time.Second)
+	defer conn.Close()
+	status, err := api.GetStatus.Call(ctx, conn, transport.None{})
+	if err != nil || link.Welcome.Epoch < r.epoch {
+		return nil
+	}
+	return &status
+}
+
+// unlisted returns the nodes that only the state can lead to: those with a
+// directory of their own, which this one lacks or has at an earlier daemon's port.
+func (r *recovery) unlisted(dir clusterdir.Dir) (contacts []clusterdir.Contact) {
+	state := r.state
+	if state == nil {
+		checkpoint, _ := dir.LastCheckpoint(r.epoch)
+		if state, _ = store.LoadCheckpoint(checkpoint); state == nil { // gather says what is wrong with it
+			return nil
+		}
+	}
+	for node := range state.Nodes() {
+		if !node.Shared && node.State.Present() && !slices.ContainsFunc(r.survivors, func(c clusterdir.Contact) bool { return c.Name == node.Name }) {
+			contacts = append(contacts, clusterdir.Contact{Name: node.Name, Member: node.Member, Addr: node.Addr, Others: node.Others})
+		}
+	}
+	return contacts
+}
+
+// rescue puts the best copy in the directory, unless an earlier attempt left a better one.
+func (r *recovery) rescue(dir clusterdir.Dir) error {
+	if earlier, _ := loadSnapshot(dir.RescuedFile(r.epoch)); r.state == nil || !store.Later(r.state, earlier) {
+		return nil
+	}
+	return dir.SaveRescued(r.epoch, r.state.Save)
+}
+
+// oust adds to the settings where the last epoch's voters listened, and the standbys
+// that may have become voters, but for those that will see the directory's mark.
+func oust(state *fsm.State, settings *clusterdir.Settings) {
+	for _, member := range slices.Concat(state.Voters, state.Standbys) {
+		if node := state.Member(member); node != nil && (!node.Shared || settings.Place(node.Name) < 0) {
+			settings.Ousted = append(append(settings.Ousted, node.Addr), node.Others...)
+		}
+	}
+	slices.Sort(settings.Ousted)
+	settings.Ousted = slices.Compact(settings.Ousted)
 }
 
 // nodes narrows the last nodes to the survivors, with this host if none of them could read the seed.

@@ -181,7 +181,10 @@ func (l *launch) resume(ctx context.Context, reseed bool) error {
 			return fmt.Errorf("resume: %w", err)
 		}
 	}
-	return l.dir.SaveSettings(l.settings)
+	if err = l.dir.SaveSettings(l.settings); err == nil && l.settings.Epoch > l.last.Epoch {
+		_ = os.Remove(l.dir.RescuedFile(l.last.Epoch)) // there is seldom one, and no later epoch reads it
+	}
+	return err
 }
 
 // numberNewNodes has the nodes that are new follow all earlier ones, in the order of their list.
@@ -223,11 +226,8 @@ func (l *launch) reseed(ctx context.Context) error {
 	default:
 		l.note(fmt.Sprintf("resuming from the checkpoint and %s, of %s", found.source, when))
 	}
-	l.settings.Ousted = nil
-	for _, voter := range found.state.Voters {
-		if known := found.state.Member(voter); l.recovery != nil && known != nil && l.settings.Place(known.Name) < 0 {
-			l.settings.Ousted = append(l.settings.Ousted, known.Addr)
-		}
+	if l.recovery != nil {
+		oust(found.state, &l.settings)
 	}
 	launch := l.dir.Launch(l.settings.Launch)
 	seed := launch.CheckpointFile(0)

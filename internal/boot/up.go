@@ -309,7 +309,7 @@ func awaitFormed(ctx context.Context, dir clusterdir.Dir, query api.UpQuery) err
 	}
 	if len(missing) == len(query.Names) && len(missing) > 0 {
 		return fmt.Errorf("%w after %v: the nodes cannot reach each other, or a majority of the voters and their data are not among them "+
-			"and the directory was not shared by all; see the logs in %s", errNoQuorum, formTime, dir.Path("nodes"))
+			"and the directory was not shared by all; see the logs in %s, and if the voters are gone for good, use `muster recover`", errNoQuorum, formTime, dir.Path("nodes"))
 	}
 	return fmt.Errorf("the cluster did not form in %v (not up: %s); see the logs in %s", formTime, alloc.FoldHostlist(missing), dir.Path("nodes"))
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -23,6 +24,13 @@ const (
 
 // writeFile replaces a file in one step, with mode 0600.
 func writeFile(path string, data []byte, how durability) error {
+	return replaceFile(path, how, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
+}
+
+func replaceFile(path string, how durability, write func(io.Writer) error) error {
 	parent := filepath.Dir(path)
 	if err := os.MkdirAll(parent, 0o700); err != nil {
 		return err
@@ -31,7 +39,7 @@ func writeFile(path string, data []byte, how durability) error {
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(data)
+	err = write(file)
 	if err == nil && how == durable {
 		err = file.Sync()
 	}
