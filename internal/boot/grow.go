@@ -29,7 +29,8 @@ func edit(ctx context.Context, dir clusterdir.Dir, change func(context.Context, 
 		return err
 	}
 	if nodes[0].Stale {
-		return fault.NoQuorum.Errorf("no quorum, so nodes cannot be added, removed or restarted")
+		return fault.NoQuorum.Errorf("no quorum, so nodes cannot be added, removed or restarted; " +
+			"`muster down` and `muster up` start them all again, and `muster recover` goes on without voters that are gone for good")
 	}
 	lock, err := dir.Lock(formTime)
 	if err != nil {
@@ -53,7 +54,7 @@ func present(n api.Node) bool { return n.State != fsm.Lost.String() && n.State !
 // Add starts more nodes for a running cluster, as its others were started. In a
 // cluster that is on loopback, any name is another node on this host.
 func Add(ctx context.Context, dir clusterdir.Dir, hosts []alloc.Node, request Request) error {
-	return edit(ctx, dir, func(ctx context.Context, l *launch, _ *connect.Session, nodes []api.Node) error {
+	return edit(ctx, dir, func(ctx context.Context, l *launch, session *connect.Session, nodes []api.Node) error {
 		if l.settings.Launch == 0 {
 			return errors.New("this directory holds only a copy of the secret; add nodes from the one that the cluster was started in")
 		}
@@ -79,7 +80,17 @@ func Add(ctx context.Context, dir clusterdir.Dir, hosts []alloc.Node, request Re
 		}
 		contacts, err := l.startAll(ctx, plans, len(plans))
 		if err == nil {
-			err = cmp.Or(l.introduce(ctx, contacts, known), awaitFormed(ctx, dir, api.UpQuery{Launch: l.settings.Launch, Names: upNames(nodes, alloc.Names(hosts)...)}))
+			err = l.introduce(ctx, contacts, known)
+		}
+		for _, contact := range contacts {
+			// Until it has joined, its dead self would pass for it.
+			if i := slices.IndexFunc(nodes, func(n api.Node) bool { return n.Name == contact.Name && present(n) }); i >= 0 && err == nil {
+				_, err = awaitNewDaemon(ctx, session, nodes[i])
+			}
+		}
+		if err == nil {
+			names := slices.Compact(slices.Sorted(slices.Values(upNames(nodes, alloc.Names(hosts)...))))
+			err = awaitFormed(ctx, dir, api.UpQuery{Launch: l.settings.Launch, Names: names})
 		}
 		if err != nil {
 			err = cmp.Or(context.Cause(ctx), err) // before nodes stop for being told to
@@ -104,8 +115,9 @@ func (l *launch) recall(ctx context.Context, plans []clusterdir.NodePlan) {
 
 // planFor keeps the plan that a returning node had, and sizes a new local one like the others.
 func (l *launch) planFor(ctx context.Context, host alloc.Node, nodes []api.Node) (clusterdir.NodePlan, error) {
-	if slices.ContainsFunc(nodes, func(n api.Node) bool { return n.Name == host.Name && present(n) }) {
-		return clusterdir.NodePlan{}, fmt.Errorf("%s is in the cluster already", host.Name)
+	last, _ := l.dir.Contact(host.Name) // with none, nothing proves it dead
+	if !last.Dead() && slices.ContainsFunc(nodes, func(n api.Node) bool { return n.Name == host.Name && present(n) }) {
+		return clusterdir.NodePlan{}, fmt.Errorf("%s is in the cluster already; if it has died, add it once `muster nodes` shows it as lost", host.Name)
 	}
 	p := plan(host, l.settings.Launcher)
 	if i := l.settings.Place(host.Name); i >= 0 && host.Slots == 0 {

@@ -54,9 +54,13 @@ func (l *launch) restart(ctx context.Context, session *connect.Session, name str
 	if _, err := api.Restart.Call(ctx, conn, transport.None{}); err != nil && !errors.Is(err, fault.Unreachable) {
 		return old, err
 	}
+	return awaitNewDaemon(ctx, session, old)
+}
+
+func awaitNewDaemon(ctx context.Context, session *connect.Session, old api.Node) (api.Node, error) {
 	deadline := time.Now().Add(formTime)
 	for backoff := (notify.Backoff{Max: 50 * time.Millisecond}); time.Now().Before(deadline) && backoff.Pause(ctx, nil); {
-		if now, err := currentNode(ctx, session, name); err == nil && !now.Stale && now.PID != old.PID {
+		if now, err := currentNode(ctx, session, old.Name); err == nil && !now.Stale && now.PID != old.PID {
 			return now, nil
 		}
 	}
