@@ -45,16 +45,25 @@ func TestChaosReportsWhatItsCommandBreaks(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
 	const dropAWrite = `until muster kv del once/1; do sleep 0.05; done; exit 3`
-	run := c.try("chaos", "--local", "3", "--duration", "0", "--dir", "kept", "--", "sh", "-c", dropAWrite).expect(1, "the audit failed")
+	run := c.try("chaos", "--local", "3", "--duration", "0", "--dir", "kept", "--timeline", "kept/chaos.html", "--", "sh", "-c", dropAWrite).expect(1, "the audit failed")
 	for _, finding := range []string{"finding: the acknowledged write of once/1 is lost", "finding: the command failed: exit status 3"} {
 		if !strings.Contains(run.stdout, finding) {
 			t.Errorf("%q is missing from %s", finding, run.stdout)
 		}
 	}
-	c.try("chaos", "--dir", "kept").expect(125, "needs a new directory")
+}
+
+func TestChaosRefusesMistakesBeforeItStarts(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	c.write("notes", "mine")
+	c.try("chaos", "--dir", ".").expect(125, "needs a new directory")
+	c.try("chaos", "--", "no-such-program").expect(125, "no-such-program").expectLines()
+	c.try("chaos", "--duration", "1h", "--timeline", "nowhere/chaos.html").expect(125, "nowhere/chaos.html")
 	c.try("chaos", "--local", "2").expect(125, "3 to")
 	c.try("chaos", "--faults", "melt").expect(125, "melt", "wipe-node")
 	c.try("chaos", "melt", "node1").expect(125, "melt")
+	c.expectEmpty(c.tmp())
 }
 
 func TestChaosStrikesUntilItsCommandEnds(t *testing.T) {
@@ -67,12 +76,31 @@ func TestChaosStrikesUntilItsCommandEnds(t *testing.T) {
 
 func TestInterruptedChaosLeavesNothing(t *testing.T) {
 	t.Parallel()
+	for sig, command := range map[syscall.Signal][]string{syscall.SIGINT: nil, syscall.SIGHUP: nil, syscall.SIGTERM: {"sh", "-c", "sleep 600; true"}} {
+		c := newCluster(t)
+		// The suite itself may be under nohup.
+		args := []string{"--default-signal=HUP", executable("muster"), "chaos", "--local", "3", "--faults", "freeze-all", "--node-timeout", "10m", "--"}
+		run := c.program("env", append(args, command...)...).start()
+		c.await("a frozen daemon", func() bool { return slices.ContainsFunc(c.processes(), func(p process) bool { return p.stopped }) })
+		run.signal(sig).wait().expect(128+int(sig), "no audit")
+		c.await("every process to go", func() bool { return len(c.processes()) == 0 })
+		c.expectEmpty(c.tmp())
+	}
+}
+
+func TestChaosPipedIntoHeadLeavesNothing(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t)
-	run := c.start("chaos", "--local", "3", "--faults", "freeze-all", "--node-timeout", "10m")
-	c.await("a frozen daemon", func() bool { return slices.ContainsFunc(c.processes(), func(p process) bool { return p.stopped }) })
-	equal(t, "it passes", run.signal(syscall.SIGINT).wait().status == 0, false)
-	c.expectNoStrays()
+	c.tool("sh", "-c", "muster chaos --local 3 --faults kill-daemon --duration 1h | head -1")
+	c.awaitNoMusters()
 	c.expectEmpty(c.tmp())
+}
+
+func TestClusterOfAKilledChaosRunEnds(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	c.start("chaos", "--local", "3", "--faults", "kill-daemon", "--duration", "1h").awaitOutput("kill-daemon", 1).signal(syscall.SIGKILL)
+	c.awaitNoMusters()
 }
 
 func TestFaultsAreForLocalClustersOnly(t *testing.T) {
@@ -93,27 +121,44 @@ func TestSingleFaults(t *testing.T) {
 	c.try("kv", "get", "key", "--stale", "--via", cut).expect(1)
 	c.run("chaos", "kill", cut, "--only", "daemon")
 	equal(t, "the next daemon is cut off too", isStale(cut), true)
-	c.run("chaos", "heal", cut)
+	c.try("chaos", "heal", "head").expect(0).expectLines(cut)
 	c.await("the link to heal", func() bool { return !isStale(cut) })
 	equal(t, "its copy", c.run("kv", "get", "key", "--via", cut), "while cut")
 
 	c.awaitVoters()
 	paused := strings.TrimSpace(c.run("chaos", "pause", "head"))
 	c.await("another head", func() bool { return c.head() != paused })
-	c.run("chaos", "resume", paused)
+	c.try("chaos", "resume", "head").expect(0).expectLines(paused)
 	c.run("status", "--via", paused)
 	c.awaitVoters()
 	c.run("chaos", "pause", "node2", "--keeper")
 	keeper := c.node("node2").KeeperPID
 	c.await("the keeper to stop", func() bool { return stateOf(keeper) == "T" })
+	c.run("chaos", "partition", "node2")
 	c.run("chaos", "resume", "node2")
+	c.await("it to be cut off", func() bool { return isStale("node2") })
+	c.run("chaos", "heal", "node2")
 	c.awaitVoters()
 	deaf := strings.TrimSpace(c.run("chaos", "partition", "head", "--one-way", "in"))
 	c.await("a head that can be reached", func() bool { return c.head() != deaf })
 	c.run("chaos", "heal", deaf)
 	c.awaitVoters()
-	c.run("chaos", "kill", "node1")
+	equal(t, "the victim", decode[struct{ Node string }](c, "chaos", "kill", "node1").Node, "node1")
 	c.try("status", "--via", "node1").expect(125)
-	c.try("chaos", "kill", "node1").expect(125, "not running")
+	for _, verb := range []string{"kill", "pause", "resume"} {
+		c.try("chaos", verb, "node1").expect(125, "node1 is not running")
+	}
 	c.try("chaos", "kill", "node7").expect(125, "node7")
+}
+
+func TestKilledNodeIsAddedAgainBeforeItIsLost(t *testing.T) {
+	t.Parallel()
+	c := up(t, 3, "--node-timeout=10m")
+	c.try("node", "add", "node1").expect(125, "in the cluster already")
+	old := c.node(strings.TrimSpace(c.run("chaos", "kill", "head")))
+	c.run("node", "add", old.Name)
+	if now := c.node(old.Name); now.State != "up" || now.KeeperPID == old.KeeperPID {
+		t.Errorf("%+v became %+v", old, now)
+	}
+	c.try("run", "-n", "1", "--host", old.Name, "printenv", "MUSTER_NODE").expect(0).expectLines(old.Name)
 }

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -42,9 +44,7 @@ func chaosCommand() *cobra.Command {
 			if !cmd.Flags().Changed("seed") {
 				f.Seed = rand.Uint64N(1e9)
 			}
-			ctx, stop := untilInterrupted(cmd.Context())
-			defer stop()
-			return f.run(ctx)
+			return f.run(cmd.Context())
 		},
 	}
 	flags := cmd.Flags()
@@ -83,16 +83,14 @@ func (f *chaosFlags) run(ctx context.Context) (err error) {
 	if f.Dir, err = clusterdir.Find(f.dir); err != nil {
 		return err
 	}
-	note("seed %d, on %d nodes", f.Seed, f.Nodes)
-	f.Struck = func(fault chaos.Fault) {
-		if fault.Aim == "head" {
-			fault.Node += " (head)"
-		}
-		if !f.json {
-			fmt.Printf("%7.2fs  %-27s %-13s write after %7.1f ms, whole after %5.2f s\n", fault.At, fault.What(), fault.Node, 1000*fault.Recovery, fault.Whole)
-		}
+	if err := f.Check(); err != nil {
+		return err
 	}
-	report, err := chaos.Run(ctx, f.Config)
+	if err := f.tryTimeline(); err != nil {
+		return err
+	}
+	note("seed %d, on %d nodes", f.Seed, f.Nodes)
+	report, err := f.runUntilInterrupted(ctx)
 	if err != nil {
 		return err
 	}
@@ -100,6 +98,52 @@ func (f *chaosFlags) run(ctx context.Context) (err error) {
 		err = saveTimeline(&report, cmp.Or(f.timeline, f.Dir.Path("timeline.html")))
 	}
 	return cmp.Or(f.verdict(&report), err)
+}
+
+// runUntilInterrupted also catches a hangup and a closed pipe, which would else leave nodes frozen.
+func (f *chaosFlags) runUntilInterrupted(ctx context.Context) (chaos.Report, error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	interrupt := func(sig syscall.Signal) {
+		stop(exitError{128 + int(sig), "interrupted, so there is no audit"})
+	}
+	signals := make(chan os.Signal, 1)
+	if signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM); !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // sockets raise it too, so only a failed print counts
+	go func() { interrupt((<-signals).(syscall.Signal)) }()
+	f.Struck = func(fault chaos.Fault) {
+		if !f.json && errors.Is(printFault(fault), syscall.EPIPE) {
+			interrupt(syscall.SIGPIPE)
+		}
+	}
+	report, err := chaos.Run(ctx, f.Config)
+	return report, cmp.Or(context.Cause(ctx), err)
+}
+
+func printFault(fault chaos.Fault) error {
+	if fault.Aim == "head" {
+		fault.Node += " (head)"
+	}
+	_, err := fmt.Printf("%7.2fs  %-27s %-13s write after %7.1f ms, whole after %5.2f s\n", fault.At, fault.What(), fault.Node, 1000*fault.Recovery, fault.Whole)
+	return err
+}
+
+// tryTimeline finds out before a long run that its timeline could not be written. It leaves no new file.
+func (f *chaosFlags) tryTimeline() error {
+	if err := os.MkdirAll(string(f.Dir), 0o700); err != nil || f.timeline == "" { // it may be meant to go there
+		return err
+	}
+	_, missing := os.Lstat(f.timeline)
+	file, err := os.OpenFile(f.timeline, os.O_WRONLY|os.O_CREATE, 0o666)
+	if err != nil {
+		return fmt.Errorf("--timeline: %w", err)
+	}
+	if err = file.Close(); missing != nil {
+		return cmp.Or(err, os.Remove(f.timeline))
+	}
+	return err
 }
 
 func saveTimeline(report *chaos.Report, path string) error {
@@ -125,54 +169,4 @@ func (f *chaosFlags) verdict(report *chaos.Report) (err error) {
 		return exitError{fsm.StatusFailed, "the audit failed; the cluster's files are in " + string(f.Dir)}
 	}
 	return err
-}
-
-func faultCommand(verb, short string, inject func(context.Context, chaos.Target, clusterdir.Contact) error) *cobra.Command {
-	cmd := &cobra.Command{Use: verb + " NODE|head", Short: short + ", and print the node's name", Example: "  muster chaos " + verb + " node1", Args: arguments(1, 1)}
-	return dirCommand(cmd, func(ctx context.Context, dir clusterdir.Dir, args []string) error {
-		target, err := chaos.Open(dir)
-		if err != nil {
-			return err
-		}
-		node, err := target.Find(ctx, args[0])
-		if err == nil {
-			err = inject(ctx, target, node)
-		}
-		if err == nil {
-			_, err = fmt.Println(node.Name)
-		}
-		return err
-	})
-}
-
-func faultCommands() []*cobra.Command {
-	var only, way string
-	kill := faultCommand("kill", "Kill a whole node", func(ctx context.Context, t chaos.Target, node clusterdir.Contact) error {
-		victim := map[string]chaos.Victim{"": chaos.WholeNode, "daemon": chaos.Daemon, "keeper": chaos.Keeper}[only]
-		if victim == 0 {
-			return fmt.Errorf("--only takes daemon or keeper, not %q", only)
-		}
-		return t.Kill(ctx, node, victim)
-	})
-	kill.Flags().StringVar(&only, "only", "", "kill only its `process`: daemon or keeper")
-	partition := faultCommand("partition", "Cut a node off from the others", func(ctx context.Context, t chaos.Target, node clusterdir.Contact) error {
-		direction := map[string]chaos.Direction{"": chaos.BothWays, "out": chaos.Outward, "in": chaos.Inward}[way]
-		if direction == 0 {
-			return fmt.Errorf("--one-way takes in or out, not %q", way)
-		}
-		return t.Partition(ctx, node, direction)
-	})
-	partition.Flags().StringVar(&way, "one-way", "", "cut only the connections that go this `way`: in or out")
-	var whole bool
-	pause := faultCommand("pause", "Freeze a node's daemon", func(_ context.Context, t chaos.Target, node clusterdir.Contact) error {
-		return t.Pause(node, map[bool]chaos.Victim{false: chaos.Daemon, true: chaos.WholeNode}[whole])
-	})
-	pause.Flags().BoolVar(&whole, "keeper", false, "freeze its keeper too, so that nothing pauses the node's work")
-	return []*cobra.Command{
-		kill,
-		pause,
-		faultCommand("resume", "Thaw a node", func(_ context.Context, t chaos.Target, node clusterdir.Contact) error { return t.Resume(node) }),
-		partition,
-		faultCommand("heal", "Mend a node's links", func(ctx context.Context, t chaos.Target, node clusterdir.Contact) error { return t.Heal(ctx, node) }),
-	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"syscall"
 
 	"github.com/muster-hpc/muster/internal/alloc"
 	"github.com/muster-hpc/muster/internal/boot"
@@ -53,10 +54,13 @@ func kill(victim Victim) action {
 }
 
 func freeze(victim Victim) action {
-	return func(_ context.Context, t Target, node clusterdir.Contact) error { return t.Pause(node, victim) }
+	return func(ctx context.Context, t Target, node clusterdir.Contact) error { return t.Pause(ctx, node, victim) }
 }
 
-func thaw(_ context.Context, t Target, node clusterdir.Contact) error { return t.Resume(node) }
+// thaw has no change of links to tell of, as a run has one fault at a time.
+func thaw(_ context.Context, _ Target, node clusterdir.Contact) error {
+	return signal(node, WholeNode, syscall.SIGCONT)
+}
 
 func everywhere(do action) action {
 	return func(ctx context.Context, t Target, _ clusterdir.Contact) (err error) {
@@ -94,7 +98,7 @@ func wipe(ctx context.Context, t Target, node clusterdir.Contact) error {
 	return cmp.Or(t.Kill(ctx, node, WholeNode), os.RemoveAll(string(t.Dir.Node(node.Name))))
 }
 
-// restart keeps trying, as the cluster refuses a node that it still takes to be up.
+// restart keeps trying, as the cluster may have no head, or the node a daemon that is still clearing up.
 func restart(ctx context.Context, t Target, node clusterdir.Contact) (last error) {
 	if err := until(ctx, node.Name+" to start again", func() bool {
 		last = boot.Add(ctx, t.Dir, []alloc.Node{{Name: node.Name}}, boot.Request{})
@@ -110,6 +114,6 @@ func restartAll(ctx context.Context, t Target, node clusterdir.Contact) error {
 	if err := cmp.Or(everywhere(freeze(WholeNode))(ctx, t, node), everywhere(kill(WholeNode))(ctx, t, node)); err != nil {
 		return err
 	}
-	_, err := boot.Up(ctx, t.Dir, boot.Request{Note: func(string) {}})
+	_, err := boot.Up(ctx, t.Dir, boot.Request{Transient: true, Note: func(string) {}})
 	return err
 }

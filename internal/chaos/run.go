@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/muster-hpc/muster/client"
@@ -23,8 +24,12 @@ import (
 	"github.com/muster-hpc/muster/proc"
 )
 
-// betweenFaults lets the workload get going again.
-const betweenFaults = 200 * time.Millisecond
+const (
+	// betweenFaults lets the workload get going again.
+	betweenFaults = 200 * time.Millisecond
+	// commandGrace is how long the user's command has between SIGTERM and SIGKILL.
+	commandGrace = 5 * time.Second
+)
 
 // Config describes a run.
 type Config struct {
@@ -73,19 +78,33 @@ func (r *run) note(err error) {
 	}
 }
 
-// Run starts a cluster, breaks it under a workload, stops it, and audits.
-func Run(ctx context.Context, config Config) (report Report, err error) {
-	if _, err := config.Dir.Secret(); err == nil {
-		return report, fmt.Errorf("%s holds a cluster; a chaos run wipes nodes, so it needs a new directory", config.Dir)
+// Check refuses a run that could not be carried out.
+func (c *Config) Check() error {
+	if entries, _ := os.ReadDir(string(c.Dir)); len(entries) > 0 {
+		return fmt.Errorf("%s is not empty; a chaos run wipes nodes, so it needs a new directory", c.Dir)
 	}
-	for _, name := range config.Kinds {
+	for _, name := range c.Kinds {
 		if !slices.Contains(Kinds(), name) {
-			return report, fmt.Errorf("there is no fault %q; the faults are %s", name, strings.Join(Kinds(), ", "))
+			return fmt.Errorf("there is no fault %q; the faults are %s", name, strings.Join(Kinds(), ", "))
 		}
 	}
+	if c.Command == nil {
+		return nil
+	}
+	_, err := exec.LookPath(c.Command[0])
+	return err
+}
+
+// Run starts a cluster, breaks it under a workload, stops it, and audits. The config must have passed Check.
+func Run(ctx context.Context, config Config) (report Report, err error) {
+	holding, err := config.Dir.Use() // the cluster is transient, so it ends by itself if this process is killed
+	if err != nil {
+		return report, err
+	}
+	defer holding.Close()
 	r := &run{Config: config, target: Target{config.Dir}, scratch: config.Dir.Path("workload")}
 	r.evidence.Heard = map[proc.JobID]string{}
-	request := boot.Request{Local: config.Nodes, Slots: 4, NodeTimeout: config.NodeTimeout, Note: func(string) {}}
+	request := boot.Request{Local: config.Nodes, Slots: 4, NodeTimeout: config.NodeTimeout, Transient: true, Note: func(string) {}}
 	if _, err = boot.Up(ctx, config.Dir, request); err != nil {
 		return report, err
 	}
@@ -148,6 +167,9 @@ func (r *run) breakThings(ctx context.Context) (faults []Fault) {
 func (r *run) runCommand(ctx context.Context) error {
 	cmd := exec.CommandContext(ctx, r.Command[0], r.Command[1:]...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), "MUSTER_DIR="+string(r.Dir)), os.Stderr, os.Stderr
+	// A script's children must end with it when the run is interrupted.
+	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setsid: true}, commandGrace
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("the command failed: %w", err)
 	}

@@ -49,6 +49,30 @@ func (t Target) Find(ctx context.Context, name string) (clusterdir.Contact, erro
 	return fsm.Resolve(name, t.Dir.Contacts(), func(c clusterdir.Contact) (string, []string) { return c.Name, c.Aliases })
 }
 
+// FindStruck is Find for undoing a fault. A head that is frozen or cut off is soon
+// replaced, so "head" then means the node that has the fault.
+func (t Target) FindStruck(ctx context.Context, name string, struck func(Target, clusterdir.Contact) bool) (clusterdir.Contact, error) {
+	nodes := slices.DeleteFunc(t.Dir.Contacts(), func(node clusterdir.Contact) bool { return name != "head" || !struck(t, node) })
+	switch len(nodes) {
+	case 0:
+		return t.Find(ctx, name)
+	case 1:
+		return nodes[0], nil
+	}
+	return clusterdir.Contact{}, fmt.Errorf("both %s and %s have that fault; name one", nodes[0].Name, nodes[1].Name)
+}
+
+// Paused reports whether a node's daemon is frozen.
+func (Target) Paused(node clusterdir.Contact) bool { return node.Daemon.Stopped() }
+
+// Partitioned reports whether a node is cut off from all the others, at least one way.
+func (t Target) Partitioned(node clusterdir.Contact) bool {
+	cuts := t.Dir.Cuts(node.Launch)
+	return len(cuts) > 0 && !slices.ContainsFunc(t.othersThan(node.Name), func(other string) bool {
+		return !slices.Contains(cuts, clusterdir.Cut{From: node.Name, To: other}) && !slices.Contains(cuts, clusterdir.Cut{From: other, To: node.Name})
+	})
+}
+
 func ask[Request, Reply any](ctx context.Context, dir clusterdir.Dir, via string, method transport.Method[Request, Reply], request Request) (reply Reply, _ error) {
 	session, err := connect.Open(ctx, dir, via)
 	if err != nil {
@@ -86,22 +110,37 @@ func (t Target) Kill(ctx context.Context, node clusterdir.Contact, victim Victim
 		killed = process.Signal(syscall.SIGKILL) == nil || killed
 	}
 	if !killed {
-		return fmt.Errorf("%s is not running", node.Name)
+		return notRunning(node)
 	}
 	return until(ctx, "the processes to die", func() bool { return !slices.ContainsFunc(doomed, child.Identity.Alive) })
 }
 
-// Pause freezes a node's processes, but not its work. A keeper that goes on pauses that when the lease ends.
-func (Target) Pause(node clusterdir.Contact, victim Victim) (err error) {
+func notRunning(node clusterdir.Contact) error { return fmt.Errorf("%s is not running", node.Name) }
+
+func signal(node clusterdir.Contact, victim Victim, sig syscall.Signal) (err error) {
 	for _, process := range victim.of(node) {
-		err = cmp.Or(err, process.Signal(syscall.SIGSTOP))
+		err = cmp.Or(err, process.Signal(sig))
+	}
+	if errors.Is(err, syscall.ESRCH) {
+		return notRunning(node)
 	}
 	return err
 }
 
-// Resume undoes Pause.
-func (Target) Resume(node clusterdir.Contact) error {
-	return cmp.Or(node.Daemon.Signal(syscall.SIGCONT), node.Keeper.Signal(syscall.SIGCONT))
+// Pause freezes a node's processes, but not its work. A keeper that goes on pauses that when the lease ends.
+func (t Target) Pause(ctx context.Context, node clusterdir.Contact, victim Victim) error {
+	if err := signal(node, victim, syscall.SIGSTOP); err != nil {
+		return err
+	}
+	return until(ctx, "the daemon to stop", func() bool { return t.Paused(node) || !node.Daemon.Alive() })
+}
+
+// Resume undoes Pause, and tells the daemon of the links that were cut or healed meanwhile.
+func (t Target) Resume(ctx context.Context, node clusterdir.Contact) error {
+	if err := signal(node, WholeNode, syscall.SIGCONT); err != nil {
+		return err
+	}
+	return t.tellCuts(ctx, node)
 }
 
 // Direction is which links a partition breaks.
@@ -150,20 +189,24 @@ func (t Target) setCuts(ctx context.Context, launch uint64, cuts []clusterdir.Cu
 	if err := t.Dir.SaveCuts(launch, cuts); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	contacts := slices.DeleteFunc(t.Dir.Contacts(), func(c clusterdir.Contact) bool { return !c.Daemon.Alive() }) // the next reads the file
+	// A daemon reads the file when it starts, and is told again when it is resumed.
+	contacts := slices.DeleteFunc(t.Dir.Contacts(), func(c clusterdir.Contact) bool { return !c.Daemon.Alive() || t.Paused(c) })
 	errs := make([]error, len(contacts))
 	var telling sync.WaitGroup
 	for i, contact := range contacts {
-		telling.Go(func() {
-			if _, err := ask(ctx, t.Dir, contact.Name, api.ApplyCuts, transport.None{}); err != nil {
-				errs[i] = fmt.Errorf("%s has not taken the change, and may be paused; resume it and try again: %w", contact.Name, err)
-			}
-		})
+		telling.Go(func() { errs[i] = t.tellCuts(ctx, contact) })
 	}
 	telling.Wait()
 	return cmp.Or(errs...)
+}
+
+func (t Target) tellCuts(ctx context.Context, node clusterdir.Contact) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	if _, err := ask(ctx, t.Dir, node.Name, api.ApplyCuts, transport.None{}); err != nil {
+		return fmt.Errorf("%s has not taken the change to its links; try again: %w", node.Name, err)
+	}
+	return nil
 }
 
 // patience bounds each wait for the cluster.

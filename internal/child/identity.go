@@ -65,6 +65,12 @@ func (id Identity) Alive() bool {
 	return st.started == id.Started && !st.dead()
 }
 
+// Stopped reports whether the process is alive, and stopped by a signal.
+func (id Identity) Stopped() bool {
+	st, err := readStat(id.PID)
+	return id.Local() && err == nil && st.started == id.Started && st.state == 'T'
+}
+
 // Signal signals the process if it is alive; if not, the error wraps ESRCH.
 func (id Identity) Signal(sig syscall.Signal) error {
 	var err error = syscall.ESRCH
