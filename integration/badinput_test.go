@@ -2,6 +2,7 @@ package integration
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -9,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/muster-hpc/muster/client"
 )
 
 // quickly is well below every timeout that a refusal might wrongly wait for.
@@ -130,4 +133,15 @@ func TestStrayBytesOnThePort(t *testing.T) {
 	}
 	c.run("kv", "put", "key", "value")
 	finish()
+}
+
+func TestOversizedJobIsRefused(t *testing.T) {
+	t.Parallel()
+	c := up(t, 1)
+	argv := slices.Repeat([]string{strings.Repeat("x", 64<<10)}, 128)
+	_, err := c.dial("").Submit(t.Context(), client.RunSpec{Apps: []client.App{{Argv: argv, Ranks: 1}}})
+	if err == nil || !strings.Contains(err.Error(), fmt.Sprint(8<<20)) {
+		t.Errorf("got %v, want the limit", err)
+	}
+	equal(t, "jobs", c.run("jobs", "--json"), "[]\n")
 }

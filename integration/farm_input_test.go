@@ -70,6 +70,7 @@ func TestHugeFarmsAreTakenWhole(t *testing.T) {
 		equal(t, "pending", c.job(id).Pending, size)
 		equal(t, "the last input", fmt.Sprint(decode[task](c, "lookup", fmt.Sprintf("%s.%d", id, size-1), "--via", "node2").Input), fmt.Sprint([]int{size}))
 	}
+	c.try("farm", "--detach", "--array", "1-1000000", "--after", gate, "true").expect(0).expectWithin(quickly)
 }
 
 func TestTasksEnvironmentAndFacts(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -46,7 +47,9 @@ func TestRunningAndPruningLevelsOff(t *testing.T) {
 			t.Errorf("%s keeps growing: %.0f", what, sizes)
 		}
 	}
-	status, err := g.Status(t.Context())
-	check(t, err)
-	equal(t, "nodes up", status.NodesUp, 3)
+	for event, err := range g.Events(t.Context(), 0, false) { // a lost node would have joined again by now
+		if check(t, err); strings.Contains(event.Message, "was lost") {
+			t.Error(event.Message)
+		}
+	}
 }

@@ -42,6 +42,9 @@ var sabotages = []sabotage{
 // slowness is no bug: one daemon takes seconds over a write of the key that is its pid.
 var slowness = sabotage{name: "slowness", file: "fsm/dstore.go", function: `\(op \*Put\) apply`, code: `if op.Key == string(ownName) { linger(6e9) }`}
 
+// lateGrants has the head take three seconds over each lease, once there is a file named slow.
+var lateGrants = sabotage{name: "late grants", file: "internal/head/roll.go", function: `\(r \*roll\) renew`, code: `if _, err := stat("slow"); err == nil { linger(3e9) }`}
+
 const sabotageSwitch = `package %s
 
 import ("fmt"; "os"; "sync"; "time")
@@ -51,13 +54,14 @@ var (
 	ownName    = fmt.Append(nil, os.Getpid())
 	remembered sync.Map
 	linger     = time.Sleep
+	stat       = func(name string) (os.FileInfo, error) { return os.Stat(os.Getenv("HOME") + "/work/" + name) }
 )
 `
 
 // buildSabotaged builds a muster that has whichever bug $SABOTAGE names. The sources stay as they are.
 func buildSabotaged(t *testing.T) string {
 	sources := map[string]string{}
-	for _, s := range append(slices.Clone(sabotages), slowness) {
+	for _, s := range append(slices.Clone(sabotages), slowness, lateGrants) {
 		path, err := filepath.Abs("../" + s.file)
 		check(t, err)
 		if sources[path] == "" {
@@ -112,5 +116,19 @@ func TestNodeThatIsSlowOverOneEntryIsNotLost(t *testing.T) {
 	c.await("its lease to run out", func() bool { return c.paused(slow.Name) })
 	asked.wait().expect(0)
 	finish()
+	c.expectNoLoss()
+}
+
+// The lease is four seconds. Counted from its grant, each would last until the next.
+func TestLeaseRunsFromItsRequest(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	c.program(buildSabotaged(t), "up", "--local", "1", "--node-timeout=6s").withEnv("SABOTAGE=late grants").start().wait().expect(0)
+	c.awaitRunning(c.detach("-n", "1", "sleep", "600"))
+	c.write("slow", "")
+	for range 2 {
+		c.await("the lease to run out", func() bool { return c.paused("node0") })
+		c.await("the rest of a late lease", func() bool { return !c.paused("node0") })
+	}
 	c.expectNoLoss()
 }
