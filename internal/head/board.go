@@ -1,7 +1,9 @@
 package head
 
 import (
+	"cmp"
 	"math"
+	"sort"
 	"time"
 
 	"github.com/muster-hpc/muster/fsm"
@@ -72,7 +74,7 @@ func newBoard(state *fsm.State, now time.Time, doubted map[proc.Vpid]bool) *boar
 	for job := range state.RunningJobs() {
 		for _, part := range job.Run.Parts {
 			if part.State == fsm.PartRunning {
-				b.seats[part.Node].addRanks(part.Ranks)
+				b.seats[part.Node].addRanks(job.Spec, part.Ranks)
 			}
 		}
 		if job.Farm != nil {
@@ -88,9 +90,19 @@ func newBoard(state *fsm.State, now time.Time, doubted map[proc.Vpid]bool) *boar
 	return b
 }
 
-func (s *seat) addRanks(n int) {
-	s.actual.ranks += n
-	s.planned.ranks += n
+func (s *seat) addRanks(spec *fsm.Spec, n int) {
+	s.actual.ranks += s.slotsFor(spec, n)
+	s.planned.ranks += s.slotsFor(spec, n)
+}
+
+// slotsFor returns how many slots n ranks take: one each, or with PE their cores' share, if that is more.
+func (s *seat) slotsFor(spec *fsm.Spec, n int) int {
+	return max(n, ceilDiv(n*spec.Policy.Cores*s.Slots, cmp.Or(s.Shape.Cores, s.Slots)))
+}
+
+// ranksIn is the inverse of slotsFor.
+func (s *seat) ranksIn(spec *fsm.Spec, slots int) int {
+	return sort.Search(slots, func(n int) bool { return s.slotsFor(spec, n+1) > slots })
 }
 
 func (b *board) takes(s *seat, spec *fsm.Spec) bool {

@@ -1,6 +1,7 @@
 package head
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -92,6 +93,22 @@ func TestWideJobGetsTheSlotsThatTasksLeave(t *testing.T) {
 	w.now = w.now.Add(time.Second)
 	w.finish(wide)
 	w.expectHands(farm, "[2/2 2/2]")
+}
+
+func TestRanksTakeTheSlotsOfTheirCores(t *testing.T) {
+	w, hybrid := newWorld(t, 4, 4), runOf(1)
+	hybrid.Policy.Cores = 3
+	jobs := []proc.JobID{w.submit(hybrid), w.submit(hybrid), w.submit(runOf(2)), w.submit(runOf(1))}
+	w.plan()
+	for i, want := range [][]proc.Vpid{{0}, {1}, {0, 1}, nil} {
+		var got []proc.Vpid
+		for _, part := range w.job(jobs[i]).Run.Parts {
+			got = append(got, part.Node)
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("job %d is on nodes %v, want %v", jobs[i], got, want)
+		}
+	}
 }
 
 func TestTasksOfLostNodesAreKeptApart(t *testing.T) {

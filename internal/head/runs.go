@@ -54,7 +54,7 @@ func (b *board) place(spec *fsm.Spec) (proc.Map, error) {
 	}
 	ranks := b.fit(spec, nodes, ideal, func(s *seat) int { return min(s.actual.freeSlots(s.Node), s.planned.freeSlots(s.Node)) })
 	for _, share := range ranks.Shares() {
-		b.seats[share.Daemon].addRanks(share.Ranks)
+		b.seats[share.Daemon].addRanks(spec, share.Ranks)
 	}
 	if ranks.IsZero() {
 		onlyTasks := !b.fit(spec, nodes, ideal, func(s *seat) int { return s.planned.freeSlots(s.Node) }).IsZero()
@@ -73,7 +73,7 @@ func (b *board) fit(spec *fsm.Spec, nodes []place.Node, ideal proc.Map, free fun
 	usable := func(s *seat) bool { return b.takes(s, spec) && !s.noRuns }
 	if by := spec.Policy.By; spec.Ranks() == 0 || by != place.BySlot && by != place.ByNode {
 		for _, share := range ideal.Shares() {
-			if s := b.seats[share.Daemon]; !usable(s) || !spec.Policy.Oversubscribe && free(s) < min(share.Ranks, s.Slots) {
+			if s := b.seats[share.Daemon]; !usable(s) || !spec.Policy.Oversubscribe && free(s) < min(s.slotsFor(spec, share.Ranks), s.Slots) {
 				return proc.Map{}
 			}
 		}
@@ -82,7 +82,7 @@ func (b *board) fit(spec *fsm.Spec, nodes []place.Node, ideal proc.Map, free fun
 	var open []place.Node
 	for _, node := range nodes {
 		if s := b.seats[node.Vpid]; usable(s) {
-			open = append(open, place.Node{Vpid: node.Vpid, Slots: min(node.Slots, free(s))})
+			open = append(open, place.Node{Vpid: node.Vpid, Slots: min(node.Slots, s.ranksIn(spec, free(s)))})
 		}
 	}
 	ranks, _ := place.Ranks(open, spec.Ranks(), spec.Policy)
