@@ -19,7 +19,7 @@ func (r *roll) deaf(state *fsm.State) bool {
 			silent++
 		}
 	}
-	return 2*silent > len(state.Voters)
+	return len(state.Voters) > 1 && 2*silent > len(state.Voters)
 }
 
 func (r *roll) abdicateIfDeaf() {
