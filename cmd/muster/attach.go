@@ -20,7 +20,7 @@ import (
 
 func terminalStreams() client.Streams {
 	return client.Streams{
-		Stdout: os.Stdout, Stderr: os.Stderr, Prompt: term.IsTerminal(int(os.Stdout.Fd())),
+		Stdout: new(jobStdout), Stderr: os.Stderr, Prompt: term.IsTerminal(int(os.Stdout.Fd())),
 		Note: func(text string) { note("%s", text) },
 	}
 }

@@ -6,26 +6,19 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/muster-hpc/muster/internal/spool"
 )
 
-const (
-	defaultPipeSize = 64 << 10
-	busyPipeSize    = 512 << 10
-)
-
 // A buffer is borrowed only while its pipe has data, so idle ranks cost none.
-var captureBuffers = sync.Pool{New: func() any { return new([spool.HeaderSize + busyPipeSize]byte) }}
+var captureBuffers = sync.Pool{New: func() any { return new([spool.HeaderSize + spool.BusyPipeSize]byte) }}
 
 // capture copies a pipe to a sink. Each record that the sink gets has
 // spool.HeaderSize spare bytes in front, and is valid only during the call.
 type capture struct {
-	pipe  *os.File
-	sink  func(record []byte)
-	done  chan struct{}
-	grown bool
+	pipe *os.File
+	sink func(record []byte)
+	done chan struct{}
+	room spool.PipeRoom
 }
 
 func startCapture(pipe *os.File, sink func(record []byte)) *capture {
@@ -43,7 +36,7 @@ func startCapture(pipe *os.File, sink func(record []byte)) *capture {
 
 // drain reads until the pipe is empty, and reports whether it has also ended.
 func (c *capture) drain(fd uintptr) bool {
-	buffer := captureBuffers.Get().(*[spool.HeaderSize + busyPipeSize]byte)
+	buffer := captureBuffers.Get().(*[spool.HeaderSize + spool.BusyPipeSize]byte)
 	defer captureBuffers.Put(buffer)
 	for {
 		n, err := syscall.Read(int(fd), buffer[spool.HeaderSize:])
@@ -52,11 +45,8 @@ func (c *capture) drain(fd uintptr) bool {
 			continue
 		case n <= 0:
 			return err != syscall.EAGAIN
-		case n >= defaultPipeSize && !c.grown:
-			// Only for pipes that fill up: a user's pipes share a quota.
-			c.grown = true
-			_, _ = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, busyPipeSize)
 		}
+		c.room.Suit(fd, n)
 		c.sink(buffer[:spool.HeaderSize+n])
 	}
 }
