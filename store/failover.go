@@ -13,9 +13,13 @@ import (
 	"github.com/muster-hpc/muster/transport"
 )
 
-// campaignStagger separates the voters' bids. The first may have the shorter
-// log and lose, but two at once would split the vote.
-const campaignStagger = 25 * time.Millisecond
+const (
+	// campaignStagger separates the voters' bids. The first may have the shorter
+	// log and lose, but two at once would split the vote.
+	campaignStagger = 25 * time.Millisecond
+	// slowBid is how long a voter on a busy machine is given to show that it is bidding.
+	slowBid = 150 * time.Millisecond
+)
 
 // watchHead starts an election as soon as the head's process is provably gone,
 // at most once a term. Freezes and power cuts are left to Raft's timers.
@@ -31,14 +35,33 @@ func (s *Store) watchHead(c *consensus, head Head) {
 		return
 	}
 	voters, _ := c.members()
-	turn := slices.Index(slices.DeleteFunc(voters, func(v proc.MemberID) bool { return v == head.Member }), s.self)
+	voters = slices.DeleteFunc(voters, func(v proc.MemberID) bool { return v == head.Member })
+	turn := slices.Index(voters, s.self)
 	if turn < 0 || !notify.Pause(ctx, time.Duration(turn)*campaignStagger, nil) {
 		return
 	}
+	s.awaitEarlierBids(ctx, c, voters[:turn], head.Term)
 	// TimeoutNow checks nothing, and would depose a successor that is under way.
-	if c.State() == raft.Follower && c.disk.votedIn.Load() <= head.Term {
+	if ctx.Err() == nil && c.State() == raft.Follower && c.disk.votedIn.Load() <= head.Term {
 		s.config.Log.Info("the head's process is gone; standing for election", "term", head.Term)
 		c.campaign(s.self)
+	}
+}
+
+// awaitEarlierBids waits for earlier voters that are alive and only slow. One with
+// as long a log can have this voter's vote. One with less must only bid first, so
+// that this voter's bid is for the term after.
+func (s *Store) awaitEarlierBids(ctx context.Context, c *consensus, earlier []proc.MemberID, term uint64) {
+	ctx, cancel := context.WithTimeout(ctx, slowBid)
+	defer cancel()
+	alive, fit := false, false
+	for _, voter := range earlier {
+		if p, err := methodProgress.Ask(ctx, s.config.Endpoint, voter, transport.None{}); err == nil {
+			alive, fit = true, fit || p.LastIndex >= c.LastIndex()
+		}
+	}
+	for alive && (fit || c.CurrentTerm() == term) {
+		alive = notify.Pause(ctx, time.Millisecond, nil)
 	}
 }
 
