@@ -127,8 +127,9 @@ func (x *exchange) fenceNode(ctx context.Context, node proc.Vpid, data []byte) (
 	if err == nil {
 		err = x.released.Until(ctx, func() bool { return !x.behind(number) })
 	}
-	x.mu.RLock()
-	defer x.mu.RUnlock()
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	defer clear(x.blobs) // libpmix keeps its own copy
 	return slices.Concat(slices.Collect(maps.Values(x.blobs))...), err
 }
 
