@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"encoding/binary"
@@ -9,6 +10,7 @@ import (
 	"hash/crc32"
 	"hash/fnv"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -69,6 +71,7 @@ func inspect(dir string, read func(spacedBolt) error) (err error) {
 	} else if info.Size() == 0 { // bolt would take it for a new one
 		return fmt.Errorf("%s is %w: it is empty", logFile, ErrDamaged)
 	}
+	readAhead(filepath.Join(dir, logFile))
 	bolt, err := openBolt(raftboltdb.Options{Path: filepath.Join(dir, logFile), BoltOptions: &bbolt.Options{ReadOnly: true, Timeout: time.Second}})
 	if _, system := errors.AsType[syscall.Errno](err); system || errors.Is(err, bolterrors.ErrTimeout) {
 		return fmt.Errorf("%s: %w", logFile, err)
@@ -77,6 +80,15 @@ func inspect(dir string, read func(spacedBolt) error) (err error) {
 	}
 	defer bolt.Close()
 	return read(bolt)
+}
+
+// readAhead brings a file into the cache. bolt tells the kernel that it reads at
+// random, so it would fetch each page by itself. It meets any error again.
+func readAhead(path string) {
+	if file, err := os.Open(path); err == nil {
+		_, _ = bufio.NewReaderSize(file, 1<<20).Discard(math.MaxInt)
+		_ = file.Close()
+	}
 }
 
 // checkRoots requires both of bolt's root pages to be sound. It would fall back

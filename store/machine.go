@@ -85,10 +85,12 @@ func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
 }
 
 func (m *machine) Restore(r io.ReadCloser) error {
-	state, err := fsm.Load(bufio.NewReader(r))
+	counted := countingWriter{Writer: io.Discard}
+	state, err := fsm.Load(bufio.NewReader(io.TeeReader(r, &counted)))
 	if err != nil {
 		return err
 	}
+	m.snapshotSize.Store(counted.n)
 	if state.Index != m.lastRestored {
 		m.lastRestored, m.restores = state.Index, 0
 	}
