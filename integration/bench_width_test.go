@@ -226,6 +226,7 @@ func BenchmarkWidthState(b *testing.B) {
 		f.work("fill", func() {
 			spread(f.b, keys, 256, func(i int) error { _, err := g.Put(ctx, widthKey(i), value); return err })
 		})
+		f.add("fill-elections", float64(c.status().Term-1))
 		answers := func(node string) {
 			c.await(node+" to answer", func() bool { return c.try("kv", "get", "--via", node, widthKey(keys-1)).stdout == string(value) })
 		}

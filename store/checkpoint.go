@@ -127,7 +127,7 @@ func startCheckpoint(path string, state *fsm.State) (*os.File, error) {
 		return nil, err
 	}
 	_, err = file.Write(seal(fsm.Format, state.Index))
-	if err = cmp.Or(err, state.Save(file), file.Sync()); err == nil {
+	if err = cmp.Or(err, state.Save(&disk.Trickle{Writer: file, Path: file.Name()}), file.Sync()); err == nil {
 		err = cmp.Or(os.Rename(file.Name(), path), disk.SyncDir(filepath.Dir(path)))
 	}
 	if err != nil {

@@ -62,7 +62,7 @@ func openLogStore(dir string, logger hclog.Logger, fail context.CancelCauseFunc)
 		return nil, err
 	}
 	d := &logStore{spacedBolt: bolt, fail: fail, patience: disk.Patience}
-	d.snapshots = guardedSnapshots{snapshots, d}
+	d.snapshots = guardedSnapshots{snapshots, dir, d}
 	if err := disk.SyncDir(dir); err != nil {
 		return nil, errors.Join(err, bolt.Close())
 	}

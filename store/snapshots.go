@@ -17,17 +17,21 @@ import (
 	"strings"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/muster-hpc/muster/internal/disk"
 )
 
 // Raft keeps each snapshot in a directory under snapshotDir, whose name ends in unfinished until it is whole.
 const (
 	snapshotDir = "snapshots"
 	unfinished  = ".tmp"
+	stateFile   = "state.bin"
 )
 
 // guardedSnapshots holds the writing of snapshots to the same watch as that of the log.
 type guardedSnapshots struct {
 	raft.SnapshotStore
+	dir string
 	log *logStore
 }
 
@@ -40,6 +44,7 @@ func (s guardedSnapshots) Create(version raft.SnapshotVersion, index, term uint6
 	if err != nil {
 		return nil, err
 	}
+	sink.out = &disk.Trickle{Writer: sink.SnapshotSink, Path: filepath.Join(s.dir, snapshotDir, sink.ID()+unfinished, stateFile)}
 	return sink, nil
 }
 
@@ -54,12 +59,13 @@ func (s guardedSnapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, er
 
 type guardedSink struct {
 	raft.SnapshotSink
+	out io.Writer
 	log *logStore
 }
 
 func (s guardedSink) Write(data []byte) (n int, err error) {
 	err = s.log.guard("a snapshot", func() (err error) {
-		n, err = s.SnapshotSink.Write(data)
+		n, err = s.out.Write(data)
 		return err
 	})
 	return n, err
@@ -118,7 +124,7 @@ func openSnapshot(path string, term, index uint64) (*os.File, error) {
 	if meta.ID != filepath.Base(path) || meta.Term != term || meta.Index != index {
 		return nil, errors.New("its name and its description differ")
 	}
-	file, err := os.Open(filepath.Join(path, "state.bin"))
+	file, err := os.Open(filepath.Join(path, stateFile))
 	if err != nil {
 		return nil, err
 	}
