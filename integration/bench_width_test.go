@@ -98,6 +98,32 @@ func BenchmarkWidthKeys(b *testing.B) {
 	})
 }
 
+// BenchmarkWidthValues writes and reads one value of so many bytes, through a follower.
+func BenchmarkWidthValues(b *testing.B) {
+	atSizes(b, []int{1, maxValue / 10, maxValue}, func(f figures, size int) {
+		c, ctx, value := up(f.b, 3), f.b.Context(), make([]byte, size)
+		defer c.stop()
+		_, _ = rand.Read(value)
+		via := c.othersThan(c.head())[0]
+		g := c.dial(via)
+		for range 5 {
+			f.time("put-go", func() {
+				_, err := g.Put(ctx, "key", value)
+				check(f.b, err)
+			})
+			f.time("get-go", func() {
+				got, err := g.Get(ctx, "key")
+				check(f.b, err)
+				equal(f.b, "the value is whole", bytes.Equal(got.Value, value), true)
+			})
+			f.addTime("put-cli", c.command("kv", "put", "--via", via, "key", "-").withInput(value).start().wait().expect(0).cmd.took)
+			got := c.try("kv", "get", "--via", via, "key").expect(0)
+			equal(f.b, "the value is whole", got.stdout == string(value), true)
+			f.addTime("get-cli", got.cmd.took)
+		}
+	})
+}
+
 // BenchmarkWidthWatchers makes a thousand writes, one at a time: alone, beside
 // watchers of other keys, and until watchers of that key have seen them all.
 func BenchmarkWidthWatchers(b *testing.B) {

@@ -25,7 +25,7 @@ func TestNoLeaseOnceALossIsProposed(t *testing.T) {
 		if time.Sleep(w.NodeTimeout - 1); lost() {
 			t.Fatal("the node was lost early")
 		}
-		if time.Sleep(1); !lost() {
+		if time.Sleep(time.Nanosecond); !lost() {
 			t.Fatal("the node was not lost")
 		}
 		// The verdict is not committed, but may yet be.
