@@ -51,17 +51,28 @@ func TestOwnClusterEndsWhenNoNodeHasTimeLeft(t *testing.T) {
 }
 
 func TestSIGTERMAtTheDeadlineReachesJobsLongBeforeTheirKeeper(t *testing.T) {
+	terminateJobsFirst(t, endingIn(0), time.Second, 0)
+}
+
+func TestSIGTERMAfterSIGCONTReachesJobsBeforeTheirKeeper(t *testing.T) {
+	terminateJobsFirst(t, nil, 50*time.Millisecond, syscall.SIGCONT)
+}
+
+// terminateJobsFirst sends the keeper a warning, the jobs SIGTERM, and after the scheduler's delay the keeper too.
+func terminateJobsFirst(t *testing.T, env []string, delay time.Duration, warning syscall.Signal) {
 	t.Parallel()
 	c := newCluster(t)
 	c.env = append(c.env, "MUSTER_DIR="+c.dir)
-	c.command("up", "--local", "1", "--slots", "3").withEnv(endingIn(0)...).start().wait().expect(0)
+	c.command("up", "--local", "1", "--slots", "3").withEnv(env...).start().wait().expect(0)
 	const trapping = `trap 'exit 0' TERM; echo >>started; ` + untilReleased + `; echo ran`
 	farm, run := c.farm(shell("1-2", trapping)...), c.detach("-n", "1", "sh", "-c", trapping)
 	c.await("the traps to be set", func() bool { return len(c.read("started")) == 3 })
-	signalAll(slices.DeleteFunc(c.jobProcesses(""), func(p process) bool { return p.argv[0] != "sh" }), syscall.SIGTERM)
-	c.await("the jobs' processes to go", func() bool { return len(c.jobProcesses("")) == 0 })
-	time.Sleep(time.Second) // the scheduler's delay
-	c.signal(c.node("node0").KeeperPID, syscall.SIGTERM)
+	keeper, shells := c.node("node0").KeeperPID, slices.DeleteFunc(c.jobProcesses(""), func(p process) bool { return p.argv[0] != "sh" })
+	c.signal(keeper, warning)
+	signalAll(shells, syscall.SIGTERM)
+	c.await("the shells to go", func() bool { return !slices.ContainsFunc(shells, func(p process) bool { return stateOf(p.pid) != "" }) })
+	time.Sleep(delay)
+	c.signal(keeper, syscall.SIGTERM)
 	c.awaitNoMusters()
 
 	c.release()

@@ -12,14 +12,20 @@ import (
 	"github.com/muster-hpc/muster/internal/notify"
 )
 
+// forewarning is how long after a SIGCONT a SIGTERM is expected. Slurm ends a job
+// with one round of each, so a keeper has the first before any task has the second.
+const forewarning = time.Second
+
 // watchTermination returns a function that reports whether this process has been
-// sent SIGTERM, or ctx has ended. On a busy host the signal takes longer to reach
-// ctx than a task takes to trap the same signal and exit.
+// sent SIGTERM, is about to be, or ctx has ended. On a busy host the signal takes
+// longer to reach ctx than a task takes to trap the same signal and exit.
 func watchTermination(ctx context.Context) func() bool {
-	seen := make(chan os.Signal, 1)
-	signal.Notify(seen, syscall.SIGTERM)
+	terminated, continued := make(chan os.Signal, 1), make(chan os.Signal, 1)
+	signal.Notify(terminated, syscall.SIGTERM)
+	signal.Notify(continued, syscall.SIGCONT)
 	return func() bool {
-		if hasSIGTERM("/proc/self/status", "ShdPnd") {
+		pending := readSignals("/proc/self/status", "ShdPnd")
+		if pending.has(syscall.SIGTERM) {
 			return true
 		}
 		awaitHandlers()
@@ -27,7 +33,16 @@ func watchTermination(ctx context.Context) func() bool {
 		flush := make(chan os.Signal, 1)
 		signal.Notify(flush, syscall.SIGTERM)
 		signal.Stop(flush)
-		return len(seen) > 0 || ctx.Err() != nil
+		warned := pending.has(syscall.SIGCONT)
+		select {
+		case <-continued:
+			warned = true
+		default:
+		}
+		if warned {
+			notify.Pause(ctx, forewarning, nil)
+		}
+		return len(terminated) > 0 || ctx.Err() != nil
 	}
 }
 
@@ -38,16 +53,20 @@ func awaitHandlers() {
 	defer cancel()
 	threads, _ := os.ReadDir("/proc/self/task")
 	for _, thread := range threads {
-		for hasSIGTERM("/proc/self/task/"+thread.Name()+"/status", "SigBlk") && notify.Pause(ctx, 100*time.Microsecond, nil) {
+		for readSignals("/proc/self/task/"+thread.Name()+"/status", "SigBlk").has(syscall.SIGTERM) && notify.Pause(ctx, 100*time.Microsecond, nil) {
 		}
 	}
 }
 
-// hasSIGTERM reports whether it is in one of the sets of signals in a status file.
-func hasSIGTERM(path, set string) bool {
+type signalSet uint64
+
+func (s signalSet) has(sig syscall.Signal) bool { return s&(1<<(sig-1)) != 0 }
+
+// readSignals returns one of the sets in a status file, or the empty set.
+func readSignals(path, name string) signalSet {
 	status, _ := os.ReadFile(path)
-	_, rest, _ := strings.Cut(string(status), "\n"+set+":\t")
+	_, rest, _ := strings.Cut(string(status), "\n"+name+":\t")
 	mask, _, _ := strings.Cut(rest, "\n")
-	bits, err := strconv.ParseUint(mask, 16, 64)
-	return err == nil && bits&(1<<(syscall.SIGTERM-1)) != 0
+	bits, _ := strconv.ParseUint(mask, 16, 64)
+	return signalSet(bits)
 }
