@@ -52,8 +52,14 @@ func TestFailedAdditionChangesNothing(t *testing.T) {
 	c.try("node", "add", "192.0.2.1").expect(125, "already")
 	c.expectUp("192.0.2.1")
 	before := len(c.musters())
-	c.try("node", "add", "192.0.2.2", "192.0.2.254").expect(125, "192.0.2.254 did not start", "Connection refused")
-	c.await("the node that did start to go", func() bool { return len(c.musters()) == before })
+	addInVain := func() {
+		c.try("node", "add", "192.0.2.2", "192.0.2.254").expect(125, "192.0.2.254 did not start", "Connection refused")
+		c.await("the node that did start to go", func() bool { return len(c.musters()) == before })
+	}
+	addInVain()
+	// Now word of the daemon comes only after the addition has been given up.
+	c.standIn("ssh", `said=$(PATH=${PATH#*:} ssh -F `+c.path("ssh_config")+` "$@") && sleep 2; status=$?; echo "$said"; exit $status`)
+	addInVain()
 	c.run("node", "add", "192.0.2.2")
 	c.expectUp("192.0.2.1 192.0.2.2")
 }

@@ -27,8 +27,12 @@ import (
 	"github.com/muster-hpc/muster/transport"
 )
 
-// startTime is how long one node has to start, through a slow scheduler or login.
-const startTime = time.Minute
+const (
+	// startTime is how long one node has to start, through a slow scheduler or login.
+	startTime = time.Minute
+	// lateContact is how long a start that has been given up is still waited for.
+	lateContact = 5 * time.Second
+)
 
 // launch starts the nodes of one launch.
 type launch struct {
@@ -165,6 +169,12 @@ func (l *launch) start(ctx context.Context, plan clusterdir.NodePlan) (clusterdi
 			return clusterdir.Contact{}, err
 		}
 		contact, err := c.awaitContact(ctx, l.dir, plan.Name, l.settings.Launch)
+		if way.detaches && err != nil && ctx.Err() != nil {
+			// A daemon that is already starting outlives its launcher, and can be stopped only through its contact.
+			late, cancel := context.WithTimeout(context.WithoutCancel(ctx), lateContact)
+			_, _ = c.awaitContact(late, l.dir, plan.Name, l.settings.Launch)
+			cancel()
+		}
 		switch {
 		case err == nil:
 			if !way.detaches {
