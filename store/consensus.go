@@ -16,7 +16,7 @@ import (
 )
 
 // heartbeatTimeout is how long a silent head goes unchallenged; an election
-// follows within three times that. It must exceed the worst pause of a disk.
+// follows within three times that.
 const heartbeatTimeout = 250 * time.Millisecond
 
 // consensus is a running Raft member.
@@ -72,7 +72,7 @@ func (s *Store) startRaft(founder bool, seed string) error {
 		return false
 	}))
 	s.raft.Store(c)
-	c.net.open()
+	c.net.open(c.CurrentTerm)
 	go c.compact(s)
 	if voters, _ := c.members(); slices.Equal(voters, []proc.MemberID{s.self}) {
 		c.campaign(s.self) // with nobody to hear from, the timer is time wasted

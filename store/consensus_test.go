@@ -138,6 +138,31 @@ func TestAVoterStaysWhileTheQuorumNeedsIt(t *testing.T) {
 	c.want("k", "v", needed)
 }
 
+func TestStalledFollowerStillAnswersItsHeadsHeartbeats(t *testing.T) {
+	c := newCluster(t, 1, 1, 0)
+	o, follower := c.office(), c.ids[1]
+	c.want("k", "", follower)
+	stalled, resume := make(chan struct{}), make(chan struct{})
+	defer close(resume)
+	c.store(follower).raft.Load().RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
+		if _, asked := o.Data.(raft.RequestVoteRequest); asked { // on the main loop
+			close(stalled)
+			<-resume
+		}
+		return false
+	}))
+	id, address := raft.ServerID(follower), raft.ServerAddress(follower)
+	header := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, Addr: []byte(o.store.self)}
+	go func() {
+		_ = o.raft.net.NetworkTransport.RequestVote(id, address, &raft.RequestVoteRequest{RPCHeader: header}, new(raft.RequestVoteResponse))
+	}()
+	<-stalled
+	var reply raft.AppendEntriesResponse
+	if err := o.raft.net.NetworkTransport.AppendEntries(id, address, &raft.AppendEntriesRequest{RPCHeader: header, Term: o.Term}, &reply); err != nil || !reply.Success {
+		t.Errorf("the heartbeat got %+v and %v", reply, err)
+	}
+}
+
 func TestRaftsRiskyPathsAreOff(t *testing.T) {
 	c := newCluster(t, 1, 1, 0)
 	n, follower := c.store(c.ids[0]).raft.Load().net, c.ids[1]

@@ -14,7 +14,11 @@ import (
 	"github.com/muster-hpc/muster/transport"
 )
 
-const raftPool = 2 // one connection for heartbeats and one for entries
+const (
+	raftPool = 2 // one connection for heartbeats and one for entries
+	// busyLoop is how long a heartbeat waits for Raft's main loop before it is answered aside.
+	busyLoop = 25 * time.Millisecond
+)
 
 // raftNet is Raft's transport. A server's Raft address is its member ID: the
 // endpoint finds where that is now, and the handshake checks who answers.
@@ -23,6 +27,7 @@ type raftNet struct {
 	*raft.NetworkTransport
 	ctx    context.Context
 	opened chan struct{}
+	calls  chan raft.RPC // for the main loop
 	wanted func(member proc.MemberID, term uint64) bool
 	log    *overlappedLog
 }
@@ -30,7 +35,7 @@ type raftNet struct {
 var _ raft.WithPreVote = (*raftNet)(nil)
 
 func newRaftNet(ctx context.Context, endpoint *transport.Endpoint, logger hclog.Logger, wanted func(proc.MemberID, uint64) bool, log *overlappedLog) *raftNet {
-	n := &raftNet{ctx: ctx, opened: make(chan struct{}), wanted: wanted, log: log}
+	n := &raftNet{ctx: ctx, opened: make(chan struct{}), calls: make(chan raft.RPC), wanted: wanted, log: log}
 	n.NetworkTransport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream:                  &streamLayer{endpoint.Inbox(transport.Raft), endpoint, n},
 		Logger:                  logger,
@@ -43,9 +48,49 @@ func newRaftNet(ctx context.Context, endpoint *transport.Endpoint, logger hclog.
 }
 
 // open lets requests in, once there is an observer for what they cause.
-func (n *raftNet) open() { close(n.opened) }
+func (n *raftNet) open(term func() uint64) {
+	n.NetworkTransport.SetHeartbeatHandler(func(call raft.RPC) { n.heartbeat(call, term) })
+	go func() {
+		for {
+			select {
+			case call := <-n.NetworkTransport.Consumer():
+				n.pass(call, nil)
+			case <-n.ctx.Done():
+				return
+			}
+		}
+	}()
+	close(n.opened)
+}
 
-// SetHeartbeatHandler turns off the fast path, which changes the term behind
+func (n *raftNet) Consumer() <-chan raft.RPC { return n.calls }
+
+// pass hands a call to the main loop, and reports false if limit comes first.
+func (n *raftNet) pass(call raft.RPC, limit <-chan time.Time) bool {
+	select {
+	case n.calls <- call:
+	case <-n.ctx.Done():
+	case <-limit:
+		return false
+	}
+	return true
+}
+
+// heartbeat answers the present head while the main loop waits for the disk, or
+// every slow sync would depose it. That changes nothing here, and nothing but
+// the head's staying in office rests on it: reads confirm the term themselves.
+func (n *raftNet) heartbeat(call raft.RPC, term func() uint64) {
+	if n.pass(call, time.After(busyLoop)) {
+		return
+	}
+	if request := call.Command.(*raft.AppendEntriesRequest); request.Term == term() {
+		call.Respond(&raft.AppendEntriesResponse{Term: request.Term, Success: true}, nil)
+	} else {
+		n.pass(call, nil)
+	}
+}
+
+// SetHeartbeatHandler turns off Raft's own fast path, which changes the term behind
 // the main loop's back and can fork the log (hashicorp/raft#695).
 func (*raftNet) SetHeartbeatHandler(func(raft.RPC)) {}
 
