@@ -49,7 +49,7 @@ func TestPlanningLooksOnlyAtTheFrontOfTheQueue(t *testing.T) {
 			w.plan()
 			return testing.AllocsPerRun(5, w.plan)
 		}
-		if short, long := allocations(20), allocations(2000); long > short+2 {
+		if short, long := allocations(20), allocations(2000); long > 2*short { // pools drop some at random under the race detector
 			t.Errorf("%s: a plan makes %v allocations for a short queue, and %v for a long one", name, short, long)
 		}
 	}
