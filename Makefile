@@ -92,8 +92,9 @@ bench:
 	cd integration/etcd && $(TIME) -benchtime $(TRIALS)x
 	cd proc && $(TIME)
 
+# In two processes, as the first holds on to most of the memory.
 bench-scale:
-	cd integration && $(GO) test -run '^$$' -timeout 0 -bench '^Benchmark(Scale|Width)' -benchtime 1x
+	cd integration && for part in Scale Width; do $(GO) test -run '^$$' -timeout 0 -bench "^Benchmark$$part" -benchtime 1x || exit; done
 
 # The long runs, which docs/chaos.md describes.
 SEEDS ?= $(shell seq 20)
