@@ -58,7 +58,7 @@ func BenchmarkScaleFence(b *testing.B) {
 	atSizes(b, []int{10, 100, 1000}, func(f figures, nodes int) {
 		fences := []*timedFence{{name: "empty"}, {name: "pmix-64B", bytes: cardSize}, {name: "pmi-64B", bytes: cardSize, keyed: true}}
 		large := nodes > 100
-		if large { // every node holds the values several times, 12 GB in all; with a key for each they would take 33
+		if large { // every node holds the values several times, up to 21 GB in all; with a key for each they would take 33
 			fences = fences[:2]
 			defer debug.SetMemoryLimit(debug.SetMemoryLimit(15 << 30))
 		}
