@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"os/signal"
 	"strings"
 	"syscall"
 	"time"
@@ -107,11 +106,7 @@ func (f *chaosFlags) runUntilInterrupted(ctx context.Context) (chaos.Report, err
 	interrupt := func(sig syscall.Signal) {
 		stop(exitError{128 + int(sig), "interrupted, so there is no audit"})
 	}
-	signals := make(chan os.Signal, 1)
-	if signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM); !signal.Ignored(syscall.SIGHUP) { // as under nohup
-		signal.Notify(signals, syscall.SIGHUP)
-	}
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // sockets raise it too, so only a failed print counts
+	signals := catchInterrupts()
 	go func() { interrupt((<-signals).(syscall.Signal)) }()
 	f.Struck = func(fault chaos.Fault) {
 		if !f.json && errors.Is(printFault(fault), syscall.EPIPE) {
