@@ -9,6 +9,7 @@ import (
 )
 
 // endingIn returns the environment of a one-node batch job with so much time left.
+// Call it after t.Parallel, which may hold a test back for minutes.
 func endingIn(left time.Duration) []string {
 	return []string{"SLURM_JOB_ID=1", "SLURM_JOB_NODELIST=brief", "SLURM_TASKS_PER_NODE=2", fmt.Sprint("SLURM_JOB_END_TIME=", time.Now().Add(left).Unix())}
 }
@@ -51,16 +52,17 @@ func TestOwnClusterEndsWhenNoNodeHasTimeLeft(t *testing.T) {
 }
 
 func TestSIGTERMAtTheDeadlineReachesJobsLongBeforeTheirKeeper(t *testing.T) {
+	t.Parallel()
 	terminateJobsFirst(t, endingIn(0), time.Second, 0)
 }
 
 func TestSIGTERMAfterSIGCONTReachesJobsBeforeTheirKeeper(t *testing.T) {
+	t.Parallel()
 	terminateJobsFirst(t, nil, 50*time.Millisecond, syscall.SIGCONT)
 }
 
 // terminateJobsFirst sends the keeper a warning, the jobs SIGTERM, and after the scheduler's delay the keeper too.
 func terminateJobsFirst(t *testing.T, env []string, delay time.Duration, warning syscall.Signal) {
-	t.Parallel()
 	c := newCluster(t)
 	c.env = append(c.env, "MUSTER_DIR="+c.dir)
 	c.command("up", "--local", "1", "--slots", "3").withEnv(env...).start().wait().expect(0)
