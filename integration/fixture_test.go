@@ -63,7 +63,7 @@ func TestWriteFixture(t *testing.T) {
 	check(t, os.RemoveAll(target))
 	for _, pattern := range []string{
 		"cluster.json", "stopped", "launches/2/beat", "launches/2/checkpoint-*",
-		"nodes/*/identity.json", "nodes/*/spool/*", "nodes/*/raft-*/raft.db", "nodes/*/raft-*/snapshots/*/*",
+		"nodes/*/identity.json", "nodes/*/spool/*", "nodes/*/raft-*/raft.*", "nodes/*/raft-*/snapshots/*/*",
 	} {
 		names, _ := fs.Glob(written, pattern)
 		equal(t, "there is a "+pattern, len(names) > 0, true)

@@ -121,21 +121,26 @@ func TestRecoverPassesOverADamagedLog(t *testing.T) {
 
 func TestADamagedLogIsRefilled(t *testing.T) {
 	t.Parallel()
-	for name, at := range map[string]func(log []byte) int{
-		"its root": func([]byte) int { return 0 },
-		"a value":  func(log []byte) int { return bytes.LastIndex(log, []byte("needle")) },
-	} {
+	start := func([]byte) int { return 0 }
+	needle := func(log []byte) int { return bytes.LastIndex(log, []byte("needle")) }
+	for name, test := range map[string]struct {
+		file string
+		at   func(log []byte) int
+	}{"its root": {"raft.db", start}, "an old value": {"raft.db", needle}, "its seal": {"raft.tail", start}, "the last value": {"raft.tail", needle}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := up(t, 3)
 			value := "needle" + strings.Repeat("x", 20<<10)
 			c.run("kv", "put", "key", value)
+			if test.file == "raft.db" {
+				c.grow().wait().expect(0) // which empties the tail
+			}
 			victim := c.node(c.head())
 			c.freeze(victim.PID)
-			logs, _ := filepath.Glob(filepath.Join(victim.DataDir, "raft-*", "raft.db"))
+			logs, _ := filepath.Glob(filepath.Join(victim.DataDir, "raft-*", test.file))
 			log, err := os.ReadFile(logs[0])
 			check(t, err)
-			clear(log[at(log):][:8<<10])
+			clear(log[test.at(log):][:8<<10])
 			log = bytes.ReplaceAll(log, []byte("needle"), []byte("noodle")) // bolt may hold older copies of the page
 			check(t, os.WriteFile(logs[0], log, 0o600))
 			c.signal(victim.PID, syscall.SIGKILL)

@@ -2,7 +2,6 @@ package store
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/binary"
@@ -23,16 +22,7 @@ import (
 
 // A checkpoint is the state outside Raft, for resuming on other hosts: a seal, a
 // snapshot, then a frame for each later entry. It is a prefix of the committed
-// log. The seal names the last entry known to be on disk, which tells damage
-// from a write that was cut short: only what follows that entry may be torn.
-
-// sealSize is that of the seal: the format (4 bytes), the index (8), and their CRC-32 (4).
-const sealSize = 16
-
-func seal(format uint32, index uint64) []byte {
-	data := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(nil, format), index)
-	return binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data))
-}
+// log.
 
 // CheckpointDamage is the error for a checkpoint that has lost entries.
 type CheckpointDamage struct {
@@ -148,10 +138,10 @@ func LoadCheckpoint(path string) (*fsm.State, error) {
 	in := bufio.NewReaderSize(file, 256<<10)
 	found, damage := make([]byte, sealSize), &CheckpointDamage{Path: path, Written: math.MaxUint64}
 	_, _ = io.ReadFull(in, found) // a seal that cannot be read is not sound
-	if format, index := binary.BigEndian.Uint32(found), binary.BigEndian.Uint64(found[4:]); bytes.Equal(found, seal(format, index)) {
-		if damage.Written = index; format > fsm.Format {
-			return nil, fmt.Errorf("%s: %w", path, fsm.NewerFormat(int(format)))
-		}
+	if index, err := unseal(found); err == nil {
+		damage.Written = index
+	} else if errors.Is(err, fsm.ErrNewerFormat) {
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	state, err := fsm.Load(in)
 	if err == nil {

@@ -45,7 +45,7 @@ func withChecksums(logs []*raft.Log) []*raft.Log {
 }
 
 // readLog passes on raft.ErrLogNotFound as it is.
-func readLog(bolt spacedBolt, index uint64, log *raft.Log) error {
+func readLog(bolt *tailedBolt, index uint64, log *raft.Log) error {
 	err := bolt.GetLog(index, log)
 	if errors.Is(err, raft.ErrLogNotFound) || errors.Is(err, bolterrors.ErrDatabaseNotOpen) {
 		return err
@@ -59,7 +59,7 @@ func readLog(bolt spacedBolt, index uint64, log *raft.Log) error {
 
 // inspect calls read with the log in dir, which no daemon may have open. bolt
 // answers damage with a panic or a fault, which becomes ErrDamaged.
-func inspect(dir string, read func(spacedBolt) error) (err error) {
+func inspect(dir string, read func(*tailedBolt) error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if damage := recover(); damage != nil {
@@ -79,7 +79,12 @@ func inspect(dir string, read func(spacedBolt) error) (err error) {
 		return fmt.Errorf("%s is %w: %w", logFile, ErrDamaged, err)
 	}
 	defer bolt.Close()
-	return read(bolt)
+	log := &tailedBolt{spacedBolt: bolt}
+	tailErr := log.readTail(dir)
+	if tailErr != nil && !errors.Is(tailErr, ErrDamaged) {
+		return tailErr
+	}
+	return cmp.Or(read(log), tailErr)
 }
 
 // readAhead brings a file into the cache. bolt tells the kernel that it reads at
@@ -118,7 +123,7 @@ func checkRoots(path string) error {
 // CheckLog reads all of the log in dir and its latest snapshot. If the error is
 // ErrDamaged the member may have forgotten a vote or an entry, and must not return.
 func CheckLog(dir string) error {
-	return inspect(dir, func(bolt spacedBolt) error {
+	return inspect(dir, func(bolt *tailedBolt) error {
 		_, _ = bolt.GetUint64([]byte("CurrentTerm")) // for its page; it need not be set
 		first, firstErr := bolt.FirstIndex()
 		last, lastErr := bolt.LastIndex()

@@ -31,7 +31,7 @@ func writeLog(t *testing.T, snapshot, lastData []byte) (dir string) {
 	must(sink.Write(snapshot))
 	must(0, sink.Close())
 	for index := uint64(11); index <= lastEntry; index++ {
-		data := entryOf(putOp("k", fmt.Sprint(index)), putOp("padding", strings.Repeat("x", 500)))
+		data := entryOf(putOp("k", fmt.Sprint(index)), putOp("padding", strings.Repeat("x", tailSize/20))) // some stay in the tail
 		if index == lastEntry && lastData != nil {
 			data = lastData
 		}
@@ -56,8 +56,14 @@ func flipLastByte(pattern string) {
 
 // Damage to a page that is not in use does no harm, so each is either found or leaves every entry.
 func TestNoDamageToALogGoesUnseen(t *testing.T) {
+	for _, file := range []string{logFile, tailFile} {
+		t.Run(file, func(t *testing.T) { damageEachPage(t, file) })
+	}
+}
+
+func damageEachPage(t *testing.T, file string) {
 	dir := writeLog(t, saved(fsm.New()), nil)
-	path, page, found := filepath.Join(dir, logFile), os.Getpagesize(), 0
+	path, page, found := filepath.Join(dir, file), os.Getpagesize(), 0
 	whole := must(os.ReadFile(path))
 	for at := 0; at < len(whole); at += page {
 		for how, data := range map[string][]byte{"cut": whole[:at], "zeroed": slices.Concat(whole[:at], make([]byte, page), whole[at+page:])} {
@@ -107,12 +113,15 @@ func TestNewerFormatsAreRefusedByName(t *testing.T) {
 	body := wire.Marshal(map[string]map[string]int{"front": {"format": newer, "nodes": 1}})
 	snapshot := append(binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(nil, uint64(len(body))), crc32.ChecksumIEEE(body)), body...)
 	withEntry, withSnapshot := writeLog(t, saved(fsm.New()), wire.Marshal(map[string]int{"f": newer, "c": 1})), writeLog(t, snapshot, nil)
+	withTail := writeLog(t, saved(fsm.New()), nil)
+	rewrite(filepath.Join(withTail, tailFile), func(data []byte) []byte { return append(seal(newer, 1), data[sealSize:]...) })
 	checkpoint := filepath.Join(t.TempDir(), "checkpoint")
 	must(0, os.WriteFile(checkpoint, append(seal(newer, 1), "anything"...), 0o600))
 	errorOf := func(_ *fsm.State, err error) error { return err }
 	for name, err := range map[string]error{
 		"an entry": CheckLog(withEntry), "a salvaged entry": errorOf(SalvageLog(withEntry)),
 		"a snapshot": CheckLog(withSnapshot), "a salvaged snapshot": errorOf(SalvageLog(withSnapshot)),
+		"a tail": CheckLog(withTail), "a salvaged tail": errorOf(SalvageLog(withTail)),
 		"a checkpoint": errorOf(LoadCheckpoint(checkpoint)),
 	} {
 		if !errors.Is(err, fsm.ErrNewerFormat) || errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), fmt.Sprint("format ", newer)) {

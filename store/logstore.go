@@ -1,9 +1,11 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -32,7 +34,7 @@ func HasLog(dir string) bool {
 // head with a hung disk would go on sending heartbeats, and so hang the cluster.
 // Read errors pass unchanged, since Raft matches their text.
 type logStore struct {
-	spacedBolt
+	*tailedBolt
 	snapshots raft.SnapshotStore
 	fail      context.CancelCauseFunc
 	patience  time.Duration
@@ -49,6 +51,11 @@ func openLogStore(dir string, logger hclog.Logger, fail context.CancelCauseFunc)
 	if err != nil {
 		return nil, err
 	}
+	if _, err := os.Stat(filepath.Join(dir, logFile)); errors.Is(err, fs.ErrNotExist) { // the tail comes first, so that no log lacks one
+		if err := makeTail(dir); err != nil {
+			return nil, err
+		}
+	}
 	bolt, err := openBolt(raftboltdb.Options{
 		Path:                    filepath.Join(dir, logFile),
 		MsgpackUseNewTimeFormat: true,
@@ -61,10 +68,10 @@ func openLogStore(dir string, logger hclog.Logger, fail context.CancelCauseFunc)
 	if err != nil {
 		return nil, err
 	}
-	d := &logStore{spacedBolt: bolt, fail: fail, patience: disk.Patience}
+	d := &logStore{tailedBolt: &tailedBolt{spacedBolt: bolt}, fail: fail, patience: disk.Patience}
 	d.snapshots = guardedSnapshots{snapshots, dir, d}
-	if err := disk.SyncDir(dir); err != nil {
-		return nil, errors.Join(err, bolt.Close())
+	if err := cmp.Or(d.openTail(dir), disk.SyncDir(dir)); err != nil {
+		return nil, errors.Join(err, d.Close())
 	}
 	return d, nil
 }
@@ -89,11 +96,11 @@ func (d *logStore) guard(what string, write func() error) error {
 func (d *logStore) StoreLog(log *raft.Log) error { return d.StoreLogs([]*raft.Log{log}) }
 
 func (d *logStore) StoreLogs(logs []*raft.Log) error {
-	return d.guard("the log", func() error { return d.spacedBolt.StoreLogs(withChecksums(logs)) })
+	return d.guard("the log", func() error { return d.tailedBolt.StoreLogs(withChecksums(logs)) })
 }
 
 func (d *logStore) GetLog(index uint64, log *raft.Log) error {
-	err := readLog(d.spacedBolt, index, log)
+	err := readLog(d.tailedBolt, index, log)
 	if errors.Is(err, ErrDamaged) {
 		d.fail(err)
 	}
@@ -109,21 +116,21 @@ func (d *logStore) DeleteRange(from, to uint64) error {
 		if compacting {
 			end = min(to, from+deleteStep-1)
 		}
-		err = d.guard("the log", func() error { return d.spacedBolt.DeleteRange(from, end) })
+		err = d.guard("the log", func() error { return d.tailedBolt.DeleteRange(from, end) })
 		from = end + 1
 	}
 	return err
 }
 
 func (d *logStore) Set(key, value []byte) error {
-	return d.guard("the log", func() error { return d.spacedBolt.Set(key, value) })
+	return d.guard("the log", func() error { return d.tailedBolt.Set(key, value) })
 }
 
 func (d *logStore) SetUint64(key []byte, value uint64) error {
 	if string(key) == "LastVoteTerm" {
 		d.votedIn.Store(value)
 	}
-	err := d.guard("the log", func() error { return d.spacedBolt.SetUint64(key, value) })
+	err := d.guard("the log", func() error { return d.tailedBolt.SetUint64(key, value) })
 	if string(key) == "CurrentTerm" {
 		// Raft would panic. A term that is not stored does no harm, as no vote
 		// or entry can be stored after it.

@@ -15,7 +15,7 @@ import (
 // returns the state before the damage, if there is one.
 func SalvageLog(dir string) (state *fsm.State, err error) {
 	sound := false // the state is not half way through an entry
-	err = inspect(dir, func(bolt spacedBolt) (err error) {
+	err = inspect(dir, func(bolt *tailedBolt) (err error) {
 		var index uint64
 		for state, index, err = lastSnapshot(dir); err == nil; {
 			var log raft.Log
