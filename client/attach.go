@@ -19,7 +19,7 @@ import (
 	"github.com/muster-hpc/muster/proc"
 )
 
-// ErrOutputLost means that some output is on a node that has been lost.
+// ErrOutputLost means that some output is on a node that has been lost, or is damaged in every copy.
 var ErrOutputLost = errors.New("output is missing")
 
 // Streams says where a job's output goes and its input comes from.

@@ -16,6 +16,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api"
 	"github.com/muster-hpc/muster/internal/connect"
 	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/spool"
 	"github.com/muster-hpc/muster/proc"
 	"github.com/muster-hpc/muster/transport"
 )
@@ -98,7 +99,7 @@ type span struct {
 
 // fetch reads ahead all the outputs that fit in one read, and returns each one's span.
 func (t *taskPrinter) fetch(ctx context.Context, items []api.TaskOutput) map[proc.Rank]*span {
-	items = slices.DeleteFunc(slices.Clone(items), func(item api.TaskOutput) bool { return item.Output.Size() > api.MaxSegmentRead })
+	items = slices.DeleteFunc(slices.Clone(items), func(item api.TaskOutput) bool { return item.Output.End()-item.Output.Offset > api.MaxSegmentRead })
 	slices.SortFunc(items, func(a, b api.TaskOutput) int {
 		return cmp.Or(cmp.Compare(a.Output.Segment, b.Output.Segment), cmp.Compare(a.Output.Offset, b.Output.Offset))
 	})
@@ -106,10 +107,10 @@ func (t *taskPrinter) fetch(ctx context.Context, items []api.TaskOutput) map[pro
 	byTask := make(map[proc.Rank]*span, len(items))
 	for _, item := range items {
 		o, last := item.Output, len(spans)-1
-		if last < 0 || spans[last].Segment != o.Segment || o.Offset > spans[last].Offset+spans[last].Size+readGap || o.Offset+o.Size() > spans[last].Offset+api.MaxSegmentRead {
+		if last < 0 || spans[last].Segment != o.Segment || o.Offset > spans[last].Offset+spans[last].Size+readGap || o.End() > spans[last].Offset+api.MaxSegmentRead {
 			spans, last = append(spans, &span{SegmentQuery: api.SegmentQuery{Segment: o.Segment, Offset: o.Offset}}), last+1
 		}
-		spans[last].Size = o.Offset + o.Size() - spans[last].Offset
+		spans[last].Size = o.End() - spans[last].Offset
 		byTask[item.Task] = spans[last]
 	}
 	var reading sync.WaitGroup
@@ -129,7 +130,7 @@ func (t *taskPrinter) print(ctx context.Context, items []api.TaskOutput) error {
 	spans := t.fetch(ctx, items)
 	for _, item := range items {
 		err := t.printTask(ctx, item, spans[item.Task])
-		if errors.Is(err, fault.Evicted) {
+		if errors.Is(err, fault.Evicted) || errors.Is(err, fault.Damaged) {
 			t.lost, t.cause = append(t.lost, item.Task), err
 		} else if err != nil {
 			return err
@@ -149,15 +150,17 @@ func (t *taskPrinter) printTask(ctx context.Context, item api.TaskOutput, s *spa
 			return err
 		}
 		w := tagWriter{out: t.streams[stream], tag: item.Tag, tagged: t.tagged}
-		for end := offset + size; offset < end; {
-			data, err := t.read(ctx, s, item.Output.Segment, offset, end)
-			if err == nil {
-				err = w.write(data)
-			}
+		for end := offset + fsm.Framed(size); offset < end; {
+			frames, err := t.read(ctx, s, item.Output.Segment, offset, end)
 			if err != nil {
 				return err
 			}
-			offset += int64(len(data))
+			for data := range spool.Unframe(frames) {
+				if err := w.write(data); err != nil {
+					return err
+				}
+			}
+			offset += int64(len(frames))
 		}
 		if w.midLine { // or the next task's tag would not start a line
 			_ = w.out.WriteByte('\n')
@@ -167,7 +170,7 @@ func (t *taskPrinter) printTask(ctx context.Context, item api.TaskOutput, s *spa
 }
 
 func (t *taskPrinter) read(ctx context.Context, s *span, segment fsm.SegmentID, offset, end int64) ([]byte, error) {
-	if s == nil {
+	if s == nil || errors.Is(s.err, fault.Damaged) { // the damage may be in another task's output
 		read, err := connect.Call(ctx, t.session, api.ReadSegment, api.SegmentQuery{Segment: segment, Offset: offset, Size: min(end-offset, api.MaxSegmentRead)})
 		return read.Data, err
 	}

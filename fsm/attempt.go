@@ -164,7 +164,7 @@ func (s *State) settleFarm(job *Job) {
 	s.jobs.file(job)
 }
 
-// Retry runs again what did not succeed in a job, and tasks whose output is gone.
+// Retry runs again what did not succeed in a job, and tasks whose output is gone or damaged.
 type Retry struct {
 	Job proc.JobID `codec:"job"`
 }
@@ -202,13 +202,17 @@ func (op *Retry) apply(s *State) Result {
 func (s *State) reopen(job *Job) {
 	f := job.Farm
 	f.RetriedAt, f.SetAside = f.Recorded(), nil
-	lost := map[SegmentID]bool{}
+	lost := map[SegmentID]*Stretch{}
 	for _, id := range f.Segments {
-		lost[id] = len(s.Holders(id)) == 0
+		if segment, _ := s.Segment(id); len(s.Holders(id)) > 0 {
+			lost[id] = segment.Damage
+		} else {
+			lost[id] = &Stretch{Last: math.MaxInt64}
+		}
 	}
 	for place := range f.RetriedAt {
 		r, current := f.Result(place)
-		if current && (r.Effort.Ending != Succeeded || r.Effort.Output.Size() > 0 && lost[r.Effort.Output.Segment]) {
+		if o := r.Effort.Output; current && (r.Effort.Ending != Succeeded || o.Size() > 0 && lost[o.Segment].Overlaps(o.Offset, o.End())) {
 			f.count(&r, -1)
 			f.write(Record{Task: r.Task, Attempts: r.Attempts, Effort: Effort{Ending: Reopened}})
 			f.enqueue(r.Task)

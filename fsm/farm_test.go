@@ -43,7 +43,7 @@ func (s *script) end(id proc.JobID, node proc.Vpid, effort Effort, tasks ...proc
 		}
 	}
 	if o := effort.Output; o.Size() > 0 {
-		news.Stored = []Segment{{o.Segment, o.Offset + o.Size(), []proc.MemberID{s.Node(node).Member, s.Node(node + 1).Member}}}
+		news.Stored = []Segment{{ID: o.Segment, Size: o.Offset + o.Size(), Holders: []proc.MemberID{s.Node(node).Member, s.Node(node + 1).Member}}}
 	}
 	s.tell(node, id, News{Tasks: news})
 }

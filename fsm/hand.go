@@ -161,6 +161,7 @@ func (s *State) hearTasks(node *Node, job *Job, news *TaskNews) {
 	f.StoreError = cmp.Or(news.StoreError, f.StoreError)
 	for _, segment := range news.Stored {
 		if known, _ := s.segments.Get(segment.ID); segment.Size >= known.Size {
+			segment.Damage = known.Damage
 			s.segments.Set(segment.ID, segment)
 		}
 		if s.Exposed(segment.ID) != nil {

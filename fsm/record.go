@@ -32,7 +32,20 @@ func (id SegmentID) Hand() HandID { return HandID(id >> 32) }
 // FirstSegment returns the first of the segments that a hand writes.
 func (id HandID) FirstSegment() SegmentID { return SegmentID(id) << 32 }
 
-// Extent locates a task's output: Stdout bytes at Offset, then Stderr bytes.
+// A stream of output is stored as frames of FrameSize bytes, of which only the last
+// may be shorter. Each begins with FrameHeader bytes by which it is checked.
+const (
+	FrameSize   = 64 << 10
+	FrameHeader = 8
+)
+
+// Framed returns how much of a segment a stream of that length takes.
+func Framed(length int64) int64 {
+	const data = FrameSize - FrameHeader
+	return length + (length+data-1)/data*FrameHeader
+}
+
+// Extent locates a task's output: the frames of Stdout bytes at Offset, then those of Stderr bytes.
 type Extent struct {
 	_struct struct{} `codec:",toarray"` //nolint:unused // read by the codec
 
@@ -43,6 +56,9 @@ type Extent struct {
 
 // Size returns the length of both streams.
 func (e Extent) Size() int64 { return e.Stdout + e.Stderr }
+
+// End returns the offset after the last frame.
+func (e Extent) End() int64 { return e.Offset + Framed(e.Stdout) + Framed(e.Stderr) }
 
 // Effort is what a keeper knows of an attempt that has ended.
 type Effort struct {

@@ -13,6 +13,26 @@ type Segment struct {
 	ID      SegmentID       `codec:"id"`
 	Size    int64           `codec:"size"`
 	Holders []proc.MemberID `codec:"holders"`
+	// Damage runs from the first to the last place that was found damaged in every copy.
+	Damage *Stretch `codec:"damage,omitempty"`
+}
+
+// Stretch is the bytes of a segment from First to Last. A nil one is empty.
+type Stretch struct {
+	First int64 `codec:"first"`
+	Last  int64 `codec:"last"`
+}
+
+// Overlaps reports whether it has any of the bytes from offset up to end.
+func (s *Stretch) Overlaps(offset, end int64) bool {
+	return s != nil && offset <= s.Last && s.First < end
+}
+
+func (s *Stretch) including(offset int64) *Stretch {
+	if s == nil {
+		return &Stretch{offset, offset}
+	}
+	return &Stretch{min(s.First, offset), max(s.Last, offset)}
 }
 
 // Segment returns a segment, if any result has been stored in it.
@@ -59,12 +79,19 @@ type Hold struct {
 	Size    int64         `codec:"size"`
 	// Measured is set if Size is all that it has. A new copy may have grown since.
 	Measured bool `codec:"measured"`
+	// DamagedAt says instead that no member has the frame at this offset sound.
+	DamagedAt *int64 `codec:"damagedat,omitempty"`
 }
 
 func (op *Hold) apply(s *State) Result {
 	segment, ok := s.segments.Get(op.Segment)
 	if !ok {
 		return refuse(fault.NotFound, "the output has been pruned")
+	}
+	if op.DamagedAt != nil {
+		segment.Damage = segment.Damage.including(*op.DamagedAt)
+		s.segments.Set(segment.ID, segment)
+		return Result{}
 	}
 	whole := op.Size >= segment.Size
 	if whole || op.Measured {

@@ -1,6 +1,10 @@
 package fsm
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/muster-hpc/muster/proc"
+)
 
 func TestCopyOfAGrownSegmentCountsForNothing(t *testing.T) {
 	s := newScript(t, "a", "b", "c")
@@ -24,4 +28,23 @@ func TestCopyOfAGrownSegmentCountsForNothing(t *testing.T) {
 		stored, _ := s.Segment(segment)
 		s.want(step.want, stored.Holders, s.Exposed(segment) != nil)
 	}
+}
+
+func TestRetryRunsOnlyTheTasksWhoseOutputIsDamaged(t *testing.T) {
+	s := newScript(t, "a", "b")
+	id := s.ok(farming("", "v w x y z")).Job
+	s.deal(id, 0, 5)
+	printed := Effort{Output: Extent{Segment: s.farm(id).Hand(0).ID.FirstSegment(), Stdout: 1, Stderr: 1}}
+	for task := range proc.Rank(5) {
+		s.end(id, 0, printed, task)
+		switch o := printed.Output; task { // later results must not erase these
+		case 1:
+			s.ok(&Hold{Segment: o.Segment, DamagedAt: new(o.Offset + Framed(o.Stdout))})
+		case 2:
+			s.ok(&Hold{Segment: o.Segment, DamagedAt: &o.Offset})
+		}
+		printed.Output.Offset = printed.Output.End()
+	}
+	s.ok(&Retry{Job: id})
+	s.want("D..DD", s.tasks(id))
 }

@@ -35,7 +35,7 @@ const (
 	Fence      transport.Method[keeper.FenceEntry, transport.None] = "fence"
 
 	Results     transport.Method[ResultQuery, ResultPage]       = "results"
-	ReadSegment transport.Method[SegmentQuery, transport.Cargo] = "segment" // fails with fault.Evicted if every copy is gone
+	ReadSegment transport.Method[SegmentQuery, transport.Cargo] = "segment" // fails with fault.Evicted if every copy is gone, or fault.Damaged
 	Why         transport.Method[proc.Name, []string]           = "why"
 
 	UpdateNode transport.Method[fsm.UpdateNode, transport.None] = "updatenode" // of the daemon called
@@ -250,9 +250,9 @@ type TaskOutput struct {
 }
 
 // MaxSegmentRead is the most that one SegmentQuery may ask for.
-const MaxSegmentRead = 2 << 20
+const MaxSegmentRead = 32 * fsm.FrameSize
 
-// SegmentQuery asks for some bytes of task output, from whichever node has them.
+// SegmentQuery asks for whole frames of task output, from whichever node has them.
 type SegmentQuery struct {
 	Segment      fsm.SegmentID
 	Offset, Size int64

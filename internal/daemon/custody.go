@@ -12,7 +12,6 @@ import (
 	"github.com/muster-hpc/muster/fsm"
 	"github.com/muster-hpc/muster/internal/api"
 	"github.com/muster-hpc/muster/internal/fault"
-	"github.com/muster-hpc/muster/internal/notify"
 	"github.com/muster-hpc/muster/internal/spool"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/proc"
@@ -64,7 +63,7 @@ func (c *custody) register(mux *transport.Mux) {
 func (c *custody) secure(ctx context.Context, news []fsm.News) error {
 	ends := map[fsm.SegmentID]int64{}
 	eachOutput(news, func(_ *fsm.TaskNews, e *fsm.Effort) {
-		ends[e.Output.Segment] = max(ends[e.Output.Segment], e.Output.Offset+e.Output.Size())
+		ends[e.Output.Segment] = max(ends[e.Output.Segment], e.Output.End())
 	})
 	for id, size := range ends {
 		synced := make(chan error, 1)
@@ -131,6 +130,8 @@ func (c *custody) copyOut(ctx context.Context, id fsm.SegmentID, size int64, fur
 		pushErr := c.push(ctx, member, id, from, size)
 		if pushErr == nil {
 			return member, nil
+		} else if source, ok := errors.AsType[unreadable](pushErr); ok {
+			return "", source.error
 		}
 		if !errors.Is(err, fault.Unreachable) {
 			err = pushErr
@@ -159,13 +160,16 @@ func (c *custody) keepers(state *fsm.State) (members []proc.MemberID, silent boo
 	return slices.Concat(members, before, draining), silent
 }
 
+// unreadable is an error in getting what was to be copied, so no other taker would fare better.
+type unreadable struct{ error }
+
 func (c *custody) push(ctx context.Context, to proc.MemberID, id fsm.SegmentID, offset, size int64) error {
 	for {
-		own, err := c.readOwn(ctx, api.SegmentQuery{Segment: id, Offset: offset, Size: min(size-offset, copyPiece)})
+		data, err := c.nextPiece(ctx, api.SegmentQuery{Segment: id, Offset: offset, Size: min(size-offset, copyPiece)})
 		if err != nil {
-			return err
+			return unreadable{err}
 		}
-		piece := segmentPiece{id, offset, own.Data, offset+int64(len(own.Data)) == size}
+		piece := segmentPiece{id, offset, data, offset+int64(len(data)) == size}
 		has, err := askBriefly(ctx, c.endpoint, methodStore, to, piece)
 		switch {
 		case err != nil:
@@ -175,9 +179,22 @@ func (c *custody) push(ctx context.Context, to proc.MemberID, id fsm.SegmentID, 
 		case piece.Last:
 			return nil
 		default:
-			offset += int64(len(own.Data))
+			offset += int64(len(data))
 		}
 	}
+}
+
+// nextPiece returns the start of a query, for a copy. What no holder has sound goes
+// as it is, for the sake of the output around it; it fails its checksum there too.
+func (c *custody) nextPiece(ctx context.Context, q api.SegmentQuery) ([]byte, error) {
+	if q.Size == 0 {
+		return nil, nil
+	}
+	data, err := c.fetch(ctx, q, slices.Compact(slices.Insert(c.sources(q.Segment), 0, c.member)))
+	if errors.Is(err, fault.Damaged) {
+		return c.readUnchecked(ctx, q)
+	}
+	return data, err
 }
 
 func askBriefly[Request, Reply any](ctx context.Context, e *transport.Endpoint, method transport.Method[Request, Reply], member proc.MemberID, request Request) (Reply, error) {
@@ -188,59 +205,4 @@ func askBriefly[Request, Reply any](ctx context.Context, e *transport.Endpoint, 
 		err = fault.Unreachable
 	}
 	return reply, err
-}
-
-// readOwn reads this node's copy. If that is short it says so in the log, which has it made again.
-func (c *custody) readOwn(ctx context.Context, q api.SegmentQuery) (transport.Cargo, error) {
-	data, err := spool.Read(c.spool.SegmentFile(q.Segment), q.Offset, min(q.Size, api.MaxSegmentRead))
-	if err == nil && int64(len(data)) < q.Size {
-		err = fault.Evicted.Errorf("the copy on %s is missing or cut short", c.name)
-		ctx, cancel := context.WithTimeout(ctx, time.Second)
-		defer cancel()
-		_, _ = c.store.Propose(ctx, &fsm.Hold{Segment: q.Segment, Member: c.member, Size: c.spool.Size(q.Segment), Measured: true}) // else at the next read
-	}
-	return transport.Cargo{Data: data}, err
-}
-
-// read tries each holder, and waits for those that are silent but not yet lost.
-func (c *custody) read(ctx context.Context, q api.SegmentQuery) (transport.Cargo, error) {
-	for synced := false; ; synced = true {
-		var cause error = fault.Evicted.Errorf("every node that held a copy is gone")
-		silent := false
-		for _, member := range c.sources(q.Segment) {
-			var data transport.Cargo
-			var err error
-			if member == c.member {
-				data, err = c.readOwn(ctx, q)
-			} else {
-				data, err = askBriefly(ctx, c.endpoint, methodReadOwn, member, q)
-			}
-			if err == nil {
-				return data, nil
-			}
-			cause, silent = fault.Evicted.Errorf("%v", err), silent || errors.Is(err, fault.Unreachable)
-		}
-		if synced && !silent {
-			return transport.Cargo{}, cause
-		}
-		if err := c.sync(ctx); err != nil || silent && !notify.Pause(ctx, retryPause, nil) {
-			return transport.Cargo{}, cmp.Or(err, ctx.Err())
-		}
-	}
-}
-
-// sources lists a segment's holders: this node first, and the suspect last.
-func (c *custody) sources(id fsm.SegmentID) (members []proc.MemberID) {
-	c.store.View(func(state *fsm.State) {
-		holders := state.Holders(id)
-		slices.SortStableFunc(holders, func(a, b *fsm.Node) int { return cmp.Compare(a.State, b.State) })
-		for _, node := range holders {
-			if node.Member == c.member {
-				members = slices.Insert(members, 0, node.Member)
-			} else {
-				members = append(members, node.Member)
-			}
-		}
-	})
-	return members
 }

@@ -24,11 +24,12 @@ const (
 	Unreachable      // the peer could not be reached, or stopped answering
 	Forgotten        // the request is older than the remembered results
 	Evicted          // the node was declared lost or replaced
+	Damaged          // stored output fails its checksum
 )
 
 var codeText = [...]string{
 	"error", "not found", "conflict", "invalid request", "compacted", "no quorum",
-	"outcome unknown", "not the head", "unreachable", "request forgotten", "node evicted",
+	"outcome unknown", "not the head", "unreachable", "request forgotten", "node evicted", "damaged",
 }
 
 func (c Code) Error() string {

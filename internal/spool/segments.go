@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -64,16 +65,12 @@ func (b *Buffer) Add(data []byte) {
 	}
 }
 
-// writeTo writes what came first, which is in memory, then the rest.
-func (b *Buffer) writeTo(file *os.File) error {
-	if _, err := file.Write(b.data); err != nil || b.file == nil {
-		return err
+// reader gives what came first, which is in memory, then the rest.
+func (b *Buffer) reader() io.Reader {
+	if b.file == nil {
+		return bytes.NewReader(b.data)
 	}
-	if _, err := b.file.Seek(0, io.SeekStart); err != nil {
-		return err
-	}
-	_, err := io.Copy(file, b.file)
-	return err
+	return io.MultiReader(bytes.NewReader(b.data), io.NewSectionReader(b.file, 0, b.size))
 }
 
 // Close frees the stream.
@@ -87,10 +84,11 @@ func (b *Buffer) Close() {
 type SegmentWriter struct {
 	dir Dir
 
-	mu   sync.Mutex
-	id   fsm.SegmentID
-	file *os.File
-	size int64
+	mu      sync.Mutex
+	id      fsm.SegmentID
+	file    *os.File
+	size    int64
+	scratch []byte
 }
 
 // NewSegmentWriter returns a writer that makes no file until there is output.
@@ -113,12 +111,7 @@ func (w *SegmentWriter) Append(stdout, stderr *Buffer) (extent fsm.Extent, err e
 			return extent, err
 		}
 	}
-	for _, stream := range []*Buffer{stdout, stderr} {
-		if stream.size > 0 && err == nil {
-			err = stream.writeTo(w.file)
-		}
-	}
-	if err != nil {
+	if err := w.write(stdout, stderr); err != nil {
 		_ = w.file.Truncate(w.size) // only to free the space
 		if _, err := w.file.Seek(w.size, io.SeekStart); err != nil {
 			w.finish()
@@ -126,8 +119,19 @@ func (w *SegmentWriter) Append(stdout, stderr *Buffer) (extent fsm.Extent, err e
 		return extent, err
 	}
 	extent = fsm.Extent{Segment: w.id, Offset: w.size, Stdout: stdout.size, Stderr: stderr.size}
-	w.size += extent.Size()
+	w.size = extent.End()
 	return extent, nil
+}
+
+func (w *SegmentWriter) write(streams ...*Buffer) error {
+	frames := framer{to: w.file, id: w.id, offset: w.size, pending: w.scratch}
+	for _, stream := range streams {
+		if err := frames.add(stream.reader(), stream.size); err != nil {
+			return err
+		}
+	}
+	w.scratch = frames.pending[:0]
+	return frames.flush()
 }
 
 func (w *SegmentWriter) finish() {

@@ -1,7 +1,9 @@
 package spool
 
 import (
+	"bytes"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -34,7 +36,61 @@ func TestFailedAppendsLeaveNothingBehind(t *testing.T) {
 		}
 	}
 	data, _ := os.ReadFile(dir.SegmentFile(last.Segment))
-	if files := dir.Files(); len(files) != 1 || string(data) != strings.Repeat("a"+long+"bc", 3) || last.Offset+last.Size() != int64(len(data)) {
+	if files := dir.Files(); len(files) != 1 || contents(last.Segment, data) != strings.Repeat("a"+long+"bc", 3) || last.End() != int64(len(data)) {
 		t.Errorf("got the files %v, and %+v in one of %d bytes", files, last, len(data))
+	}
+}
+
+// contents returns the output in the sound frames with which a segment begins.
+func contents(id fsm.SegmentID, stored []byte) string {
+	return string(bytes.Join(slices.Collect(Unframe(Sound(id, 0, stored))), nil))
+}
+
+func store(t *testing.T, stdout, stderr string) (fsm.Extent, []byte) {
+	dir := Dir(t.TempDir())
+	w := NewSegmentWriter(dir, 1)
+	defer w.Close()
+	extent, err := w.Append(buffered(t, dir, stdout), buffered(t, dir, stderr))
+	if err != nil {
+		t.Fatal(err)
+	}
+	stored, _ := os.ReadFile(dir.SegmentFile(extent.Segment))
+	return extent, stored
+}
+
+func TestFramesAreWhereTheExtentSays(t *testing.T) {
+	const full = fsm.FrameSize - fsm.FrameHeader
+	for _, size := range []int{0, 1, full - 1, full, full + 1, 2 * full, spillSize + 1, 3 * writeSize} {
+		stdout := strings.Repeat("0123456", size)[:size]
+		e, stored := store(t, stdout, "err")
+		stderr := Sound(e.Segment, fsm.Framed(e.Stdout), stored[fsm.Framed(e.Stdout):])
+		if e.End() != int64(len(stored)) || contents(e.Segment, stored) != stdout+"err" || len(stderr) != fsm.FrameHeader+len("err") {
+			t.Errorf("%d bytes were stored as %d, at %+v", size, len(stored), e)
+		}
+	}
+}
+
+func TestOnlySoundFramesPass(t *testing.T) {
+	e, stored := store(t, "out", "err")
+	for bit := range 8 * len(stored) {
+		want := ""
+		if bit/8 >= len(stored)/2 {
+			want = "out"
+		}
+		flipped := bytes.Clone(stored)
+		flipped[bit/8] ^= 1 << (bit % 8)
+		if got, cut := contents(e.Segment, flipped), contents(e.Segment, stored[:bit/8]); got != want || cut != want {
+			t.Errorf("got %q with bit %d flipped, and %q if cut there; want %q", got, bit, cut, want)
+		}
+	}
+	for name, passed := range map[string][]byte{
+		"zeroes":                 Sound(0, 0, make([]byte, 64)),
+		"a frame that has moved": Sound(e.Segment, 0, stored[len(stored)/2:]),
+		"the next segment":       Sound(e.Segment+1, 0, stored),
+		"another hand's segment": Sound((e.Segment.Hand() + 1).FirstSegment(), 0, stored),
+	} {
+		if len(passed) > 0 {
+			t.Errorf("%s passed", name)
+		}
 	}
 }
