@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -264,6 +265,20 @@ func TestHungSnapshotEndsTheMember(t *testing.T) {
 	_ = sink.Close()
 	if cause := fmt.Sprint(context.Cause(ctx)); !strings.Contains(cause, "a snapshot: the disk has hung") || disk.StoreLog(&raft.Log{Index: 1}) == nil {
 		t.Errorf("the member went on, or ended with %q", cause)
+	}
+}
+
+func TestALongSnapshotIsSyncedAsItIsWritten(t *testing.T) {
+	dir, long := t.TempDir(), make([]byte, 4<<20)
+	disk := must(openLogStore(dir, hclog.NewNullLogger(), func(error) {}))
+	defer disk.Close()
+	_, net := raft.NewInmemTransport("")
+	sink := must(disk.snapshots.Create(raft.SnapshotVersionMax, 1, 1, raft.Configuration{}, 1, net))
+	defer func() { _ = sink.Cancel() }()
+	must(sink.Write(long))
+	must(0, os.Remove(must(filepath.Glob(filepath.Join(dir, snapshotDir, "*", stateFile)))[0])) // only a sync needs its name
+	if _, err := sink.Write(long); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("got %v, so there was no sync", err)
 	}
 }
 

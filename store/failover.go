@@ -37,10 +37,12 @@ func (s *Store) watchHead(c *consensus, head Head) {
 	voters, _ := c.members()
 	voters = slices.DeleteFunc(voters, func(v proc.MemberID) bool { return v == head.Member })
 	turn := slices.Index(voters, s.self)
-	if turn < 0 || !notify.Pause(ctx, time.Duration(turn)*campaignStagger, nil) {
+	if turn < 0 {
 		return
 	}
-	s.awaitEarlierBids(ctx, c, voters[:turn], head.Term)
+	awaitTurn(ctx, voters[:turn], head.Term, c.progress, func(ctx context.Context, voter proc.MemberID) (progress, error) {
+		return methodProgress.Ask(ctx, s.config.Endpoint, voter, transport.None{})
+	})
 	// TimeoutNow checks nothing, and would depose a successor that is under way.
 	if ctx.Err() == nil && c.State() == raft.Follower && c.disk.votedIn.Load() <= head.Term {
 		s.config.Log.Info("the head's process is gone; standing for election", "term", head.Term)
@@ -48,19 +50,20 @@ func (s *Store) watchHead(c *consensus, head Head) {
 	}
 }
 
-// awaitEarlierBids waits for earlier voters that are alive and only slow. One with
-// as long a log can have this voter's vote. One with less must only bid first, so
-// that this voter's bid is for the term after.
-func (s *Store) awaitEarlierBids(ctx context.Context, c *consensus, earlier []proc.MemberID, term uint64) {
+// awaitTurn waits out the stagger, and then for earlier voters that are alive and only
+// slow. One with as long a log can have this voter's vote. One with less must only bid
+// first, so that this voter's bid is for the term after.
+func awaitTurn(ctx context.Context, earlier []proc.MemberID, term uint64, own func() progress, ask func(context.Context, proc.MemberID) (progress, error)) {
+	notify.Pause(ctx, time.Duration(len(earlier))*campaignStagger, nil)
 	ctx, cancel := context.WithTimeout(ctx, slowBid)
 	defer cancel()
 	alive, fit := false, false
 	for _, voter := range earlier {
-		if p, err := methodProgress.Ask(ctx, s.config.Endpoint, voter, transport.None{}); err == nil {
-			alive, fit = true, fit || p.LastIndex >= c.LastIndex()
+		if p, err := ask(ctx, voter); err == nil {
+			alive, fit = true, fit || p.LastIndex >= own().LastIndex
 		}
 	}
-	for alive && (fit || c.CurrentTerm() == term) {
+	for alive && (fit || own().Term == term) {
 		alive = notify.Pause(ctx, time.Millisecond, nil)
 	}
 }

@@ -1,13 +1,16 @@
 package store
 
 import (
+	"context"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/muster-hpc/muster/proc"
+	"github.com/muster-hpc/muster/transport"
 )
 
 // countBids counts the requests for votes that TimeoutNow causes.
@@ -93,5 +96,54 @@ func TestWhoMayNotStand(t *testing.T) {
 	c.eventually("the second voter stands", func() bool { return next.disk.votedIn.Load() > o.Term })
 	if unfit.Load() {
 		t.Error("a standby stood for election, or a voter that had voted since")
+	}
+}
+
+func TestAVoterWaitsForAnEarlierOnesSlowBid(t *testing.T) {
+	const (
+		term, ownLog = 7, 100
+		late, never  = 4*campaignStagger + time.Millisecond/2, time.Hour
+		longest      = campaignStagger + slowBid
+	)
+	for name, test := range map[string]struct {
+		earlier        []proc.MemberID
+		bid, won, want time.Duration
+	}{
+		"nobody is earlier":        {nil, never, never, 0},
+		"they are dead":            {[]proc.MemberID{"dead", "dead"}, never, never, 2 * campaignStagger},
+		"it is frozen":             {[]proc.MemberID{"frozen"}, never, never, longest},
+		"it never bids":            {[]proc.MemberID{"fit"}, never, never, longest},
+		"it bids, and may win":     {[]proc.MemberID{"fit"}, late, never, longest},
+		"it wins":                  {[]proc.MemberID{"fit"}, late, late, late},
+		"it bids with a short log": {[]proc.MemberID{"behind"}, late, never, late},
+		"one of several may win":   {[]proc.MemberID{"fit", "behind", "dead"}, late, never, 3*campaignStagger + slowBid},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				began := time.Now()
+				ctx, cancel := context.WithTimeout(t.Context(), test.won)
+				defer cancel()
+				own := func() progress {
+					if time.Since(began) >= test.bid {
+						return progress{term + 1, ownLog}
+					}
+					return progress{term, ownLog}
+				}
+				awaitTurn(ctx, test.earlier, term, own, func(ctx context.Context, voter proc.MemberID) (progress, error) {
+					switch voter {
+					case "fit":
+						return progress{term, ownLog}, nil
+					case "behind":
+						return progress{term, ownLog - 1}, nil
+					case "frozen":
+						<-ctx.Done()
+					}
+					return progress{}, transport.ErrGone
+				})
+				if waited := time.Since(began); waited < test.want || waited > test.want+time.Millisecond {
+					t.Errorf("it waited %v, want %v", waited, test.want)
+				}
+			})
+		})
 	}
 }

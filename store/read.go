@@ -90,5 +90,7 @@ func (s *Store) serveProgress(context.Context, transport.None) (progress, error)
 	if c == nil {
 		return progress{}, fault.Unreachable.Errorf("this daemon keeps no log")
 	}
-	return progress{c.CurrentTerm(), c.LastIndex()}, nil
+	return c.progress(), nil
 }
+
+func (c *consensus) progress() progress { return progress{c.CurrentTerm(), c.LastIndex()} }

@@ -6,15 +6,11 @@ import (
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"golang.org/x/net/netutil"
 
 	"github.com/muster-hpc/muster/internal/api"
 	"github.com/muster-hpc/muster/internal/web"
 	"github.com/muster-hpc/muster/transport"
 )
-
-// maxWebClients bounds the memory that readers can hold; more wait their turn.
-const maxWebClients = 256
 
 // serveHTTP starts the read-only interface. Its handlers are made at the first
 // request, so that a daemon which nobody asks starts no slower and is no larger.
@@ -29,8 +25,5 @@ func (d *Daemon) serveHTTP(secret transport.Secret, queries api.Queries, addrs [
 		mux.Handle("GET /metrics", promhttp.HandlerFor(d.agent.metrics.registry(), promhttp.HandlerOpts{}))
 		return mux
 	})
-	server := web.NewServer(web.RequireToken(secret.ReadToken(), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler().ServeHTTP(w, r) })))
-	listener := netutil.LimitListener(d.endpoint.Web(hosts), maxWebClients)
-	go func() { _ = server.Serve(listener) }() // it ends when the server is closed
-	return server
+	return web.Start(d.endpoint.Web(hosts), web.RequireToken(secret.ReadToken(), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler().ServeHTTP(w, r) })))
 }
