@@ -2,12 +2,16 @@ package integration
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/clusterdir"
 )
 
 // orphanReplicas returns a cluster whose only copies of a key are in the memory of two replicas.
@@ -199,4 +203,23 @@ func TestOldVotersThatReturnAfterARecoveryStop(t *testing.T) {
 	awaitGone(c, old)
 	c.expectUp("node0")
 	equal(t, "the value", c.run("kv", "get", "key"), "kept")
+}
+
+func TestVotersGivenUpLongAgoAreForgotten(t *testing.T) {
+	t.Parallel()
+	c := up(t, 2)
+	addr := c.node("node1").addr()
+	c.run("down")
+	c.run("recover", "--local", "1")
+	c.run("down")
+	dir := clusterdir.Dir(c.dir)
+	settings, err := dir.Settings()
+	check(t, err)
+	recovered := settings.Ousted[addr]
+	settings.Ousted = map[string]int64{"@" + c.dir + "/recent": recovered, "@" + c.dir + "/old": recovered - int64(clusterdir.OustFor/time.Second)}
+	check(t, dir.SaveSettings(settings))
+	c.run("up")
+	settings, err = dir.Settings()
+	check(t, err)
+	equal(t, "what is kept", fmt.Sprint(settings.Ousted), fmt.Sprint(map[string]int64{"@" + c.dir + "/recent": recovered}))
 }

@@ -119,6 +119,24 @@ func TestHandshake(t *testing.T) {
 	}
 }
 
+// A head calls on an ousted voter only until it has been told, which may be before it has asked.
+func TestALaterEpochIsNotForgotten(t *testing.T) {
+	secret := NewSecret()
+	e := serve(t, secret, "a")
+	for _, caller := range []uint64{epoch - 1, epoch + 1} {
+		_, _, err := NewDialer(TCP{}, secret, caller).Dial(testContext(t), e.Addr(), "", Calls)
+		superseded := false
+		select {
+		case <-e.Superseded():
+			superseded = true
+		default:
+		}
+		if want := caller > epoch; superseded != want || errors.Is(err, ErrEarlierEpoch) != want {
+			t.Errorf("a call from epoch %d gave %v, and superseded is %v", caller, err, superseded)
+		}
+	}
+}
+
 // A dialer with the wrong secret gives up first, which would hide a daemon that checks nothing.
 func TestDaemonChecksTheCallersKey(t *testing.T) {
 	secret := NewSecret()

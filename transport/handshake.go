@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/notify"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/proc"
 )
@@ -33,6 +32,9 @@ const (
 
 // ErrWrongMember means that another member answers at the dialled address.
 var ErrWrongMember = errors.New("another node answers at that address")
+
+// ErrEarlierEpoch means that the daemon which refused is of an earlier epoch, and now knows it.
+var ErrEarlierEpoch = errors.New("it has been superseded")
 
 type hello struct {
 	Version int
@@ -71,16 +73,20 @@ type Dialer struct {
 	network Network
 	hello   hello
 	tls     func() (*tls.Config, error) // lazy, since a local client never needs it
-	// superseded is raised on meeting a later epoch of the cluster.
-	superseded notify.Signal
+	// superseded is closed, by supersede, on meeting a later epoch of the cluster.
+	superseded chan struct{}
+	supersede  func()
 }
 
 // NewDialer returns a Dialer. Clients pass epoch 0.
 func NewDialer(network Network, secret Secret, epoch uint64) *Dialer {
+	superseded := make(chan struct{})
 	return &Dialer{
-		network: network,
-		hello:   hello{Version: Version, Cluster: secret.Cluster(), Epoch: epoch},
-		tls:     sync.OnceValues(secret.tlsConfig),
+		superseded: superseded,
+		supersede:  sync.OnceFunc(func() { close(superseded) }),
+		network:    network,
+		hello:      hello{Version: Version, Cluster: secret.Cluster(), Epoch: epoch},
+		tls:        sync.OnceValues(secret.tlsConfig),
 	}
 }
 
@@ -106,13 +112,13 @@ func (d *Dialer) Dial(ctx context.Context, addr string, to proc.MemberID, channe
 	return conn, welcome, nil
 }
 
-// Superseded returns a channel that closes when a daemon of a later epoch is
-// next met. History has then been forked, and this side of it must stop.
-func (d *Dialer) Superseded() <-chan struct{} { return d.superseded.Next() }
+// Superseded returns a channel that is closed once a daemon of a later epoch has
+// been met. History has then been forked, and this side of it must stop.
+func (d *Dialer) Superseded() <-chan struct{} { return d.superseded }
 
 func (d *Dialer) meet(epoch uint64) {
 	if d.hello.Epoch != 0 && epoch > d.hello.Epoch {
-		d.superseded.Raise()
+		d.supersede()
 	}
 }
 
@@ -143,6 +149,8 @@ func (d *Dialer) greet(conn net.Conn, to proc.MemberID, channel Channel) (Welcom
 		return welcome, err
 	case to != "" && welcome.Member != to:
 		return welcome, ErrWrongMember
+	case welcome.Refusal != "" && welcome.Epoch < h.Epoch:
+		return welcome, fmt.Errorf("refused: %s; %w", welcome.Refusal, ErrEarlierEpoch)
 	case welcome.Refusal != "":
 		return welcome, errors.New("refused: " + welcome.Refusal)
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -146,13 +147,21 @@ func (r *recovery) rescue(dir clusterdir.Dir) error {
 // oust adds to the settings where the last epoch's voters listened, and the standbys
 // that may have become voters, but for those that will see the directory's mark.
 func oust(state *fsm.State, settings *clusterdir.Settings) {
+	if settings.Ousted == nil {
+		settings.Ousted = map[string]int64{}
+	}
 	for _, member := range slices.Concat(state.Voters, state.Standbys) {
 		if node := state.Member(member); node != nil && (!node.Shared || settings.Place(node.Name) < 0) {
-			settings.Ousted = append(append(settings.Ousted, node.Addr), node.Others...)
+			for _, addr := range append([]string{node.Addr}, node.Others...) {
+				settings.Ousted[addr] = time.Now().Unix()
+			}
 		}
 	}
-	slices.Sort(settings.Ousted)
-	settings.Ousted = slices.Compact(settings.Ousted)
+}
+
+// forgetOusted drops the addresses that no head would call on any more.
+func forgetOusted(settings *clusterdir.Settings) {
+	maps.DeleteFunc(settings.Ousted, func(_ string, since int64) bool { return time.Since(time.Unix(since, 0)) >= clusterdir.OustFor })
 }
 
 // nodes narrows the last nodes to the survivors, with this host if none of them could read the seed.

@@ -165,6 +165,7 @@ func (l *launch) resume(ctx context.Context, reseed bool) error {
 	}
 	_, beat := l.dir.LastCheckpoint(l.settings.Epoch)
 	l.numberNewNodes(beat.NextVpid)
+	forgetOusted(&l.settings)
 	returning := 0
 	for name := range beat.Voters {
 		if planned(name) {

@@ -87,8 +87,8 @@ type Settings struct {
 	Epoch uint64 `json:"epoch"`
 	// Seed is the checkpoint that the epoch's log continues from, within the directory.
 	Seed string `json:"seed,omitempty"`
-	// Ousted is where the voters last listened that a recovery gave up.
-	Ousted []string `json:"ousted,omitempty"`
+	// Ousted is where the voters last listened that a recovery gave up, with its Unix time.
+	Ousted map[string]int64 `json:"ousted_at,omitempty"`
 	// FirstVpid plus its place in Nodes is the vpid of a node that is new to the
 	// cluster, so that the order in which they join does not place ranks.
 	FirstVpid   int           `json:"first_vpid,omitempty"`
@@ -110,6 +110,9 @@ type Settings struct {
 	// Temporary directories are removed when their cluster ends.
 	Temporary bool `json:"temporary,omitempty"`
 }
+
+// OustFor is how long after a recovery the voters that it gave up are called on, at most.
+const OustFor = 7 * 24 * time.Hour
 
 // Place returns the index in Nodes of the node with that name, or -1.
 func (s Settings) Place(name string) int {

@@ -125,9 +125,7 @@ func Start(config Config) (*Daemon, error) {
 		Vouch: tenancy.vouch,
 		Lead: func(office *store.Office) {
 			duties.Lead(office)
-			for _, addr := range config.Settings.Ousted {
-				go d.oust(office.Context(), addr)
-			}
+			d.oustAll(office.Context())
 			d.scribe.serve(office)
 		},
 	})

@@ -71,20 +71,6 @@ func (a *agent) stop(ctx context.Context, launch uint64) error {
 	return err
 }
 
-// oustEvery is the longest that the head waits between calls on the voters that a recovery gave up.
-const oustEvery = 10 * time.Second
-
-// oust shows those voters this epoch, which makes them stop. If they came back
-// together they would have a majority, and no reason to call anyone here.
-func (d *Daemon) oust(ctx context.Context, addr string) {
-	for backoff := (notify.Backoff{Max: oustEvery}); backoff.Pause(ctx, nil); {
-		if conn, _, err := d.endpoint.Dial(ctx, addr, "", transport.Calls); err == nil {
-			_ = conn.Close() // the address is now one of this epoch's
-			return
-		}
-	}
-}
-
 // tellTrouble keeps the state's word on this node's disk true, for the head to choose voters by.
 func (a *agent) tellTrouble(ctx context.Context) error {
 	id, err := a.awaitJoined(ctx)

@@ -20,6 +20,9 @@ func BootClock() time.Duration {
 	return time.Duration(now.Nano())
 }
 
+// Solitude is a real keeper's Config.Solitude.
+const Solitude = 15 * time.Minute
+
 // leaseCheck bounds how late a lease that ran out during a suspend is noticed.
 const leaseCheck = time.Second
 

@@ -25,7 +25,6 @@ import (
 const DaemonCommand = "daemon-process"
 
 const (
-	solitude = 15 * time.Minute
 	// farewell is how long a daemon has to report that its node has left, and to finish its checkpoint.
 	farewell = 30 * time.Second
 	// steady is how long a daemon must have lived to be restarted without delay.
@@ -88,7 +87,7 @@ func RunKeeper(ctx context.Context, options daemon.Options, started func(), log 
 	k := keeper.New(keeper.Config{
 		Name: options.Name, Cluster: secret.Cluster(), ClusterDir: string(options.Dir), Spool: spool.Dir(data.Spool()), Scratch: scratch,
 		Env: os.Environ(), GPUs: options.GPUs, TaskRunner: taskRunner, Starter: supervisor,
-		Clock: keeper.BootClock, Solitude: solitude, Log: log,
+		Clock: keeper.BootClock, Solitude: keeper.Solitude, Log: log,
 		Terminated: watchTermination(ctx), Deadline: options.Deadline,
 		Commons: commons{options.Dir}, PMIxServer: []string{Executable(), PMIxCommand}, PMIxToken: secret.PMIxToken(), SharedMemory: sharedMemory(owner),
 	})
