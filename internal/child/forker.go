@@ -65,7 +65,7 @@ func catchInheritedIgnores() {
 	status := readStatus(os.Getpid())
 	for sig := syscall.Signal(1); sig <= lastSignal; sig++ {
 		switch {
-		case !status.lists("SigIgn:", sig):
+		case !status.signals("SigIgn:").Has(sig):
 		case sig >= 32 && sig <= 34:
 			// Reserved for the C library, so Go will not catch them; glibc's
 			// posix_spawn leaves them ignored.

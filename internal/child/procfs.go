@@ -24,6 +24,7 @@ type procStat struct {
 	state                  byte
 	parent, group, session int
 	threads                int
+	blocked                Signals
 	exiting                bool
 	loading                bool // has no program in memory: in exec, or exiting
 }
@@ -50,15 +51,17 @@ func readPrefix(path string, buf []byte) ([]byte, error) {
 	return buf[:max(n, 0)], err
 }
 
-func readStat(pid int) (procStat, error) {
+func readStat(pid int) (procStat, error) { return readStatAt(procPath(pid, "stat"), pid) }
+
+func readStatAt(path string, pid int) (procStat, error) {
 	var buf [1024]byte
-	line, err := readPrefix(procPath(pid, "stat"), buf[:])
+	line, err := readPrefix(path, buf[:])
 	if err != nil {
 		return procStat{}, err
 	}
 	// The command name may hold spaces and parentheses.
 	fields := strings.Fields(string(line[bytes.LastIndexByte(line, ')')+1:]))
-	if len(fields) < 24 {
+	if len(fields) < 30 {
 		return procStat{}, syscall.ESRCH
 	}
 	number := func(i int) int {
@@ -72,6 +75,7 @@ func readStat(pid int) (procStat, error) {
 		parent:   number(1),
 		group:    number(2),
 		session:  number(3),
+		blocked:  Signals(number(29)),
 		exiting:  number(6)&flagExiting != 0,
 		threads:  number(17),
 		loading:  fields[23] == "0",
@@ -117,14 +121,13 @@ func readStatus(pid int) procStatus {
 	return text
 }
 
-// lists reports whether the signal set with that label holds sig.
-func (text procStatus) lists(label string, sig syscall.Signal) bool {
+func (text procStatus) signals(label string) Signals {
 	set, _ := strconv.ParseUint(labelled(text, label), 16, 64)
-	return set&(1<<(sig-1)) != 0
+	return Signals(set)
 }
 
 func (text procStatus) pending(sig syscall.Signal) bool {
-	return text.lists("ShdPnd:", sig) || text.lists("SigPnd:", sig)
+	return (text.signals("ShdPnd:") | text.signals("SigPnd:")).Has(sig)
 }
 
 // processTable is a reading of every process. It is not atomic: it holds every

@@ -4,11 +4,10 @@ import (
 	"context"
 	"os"
 	"os/signal"
-	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/child"
 	"github.com/muster-hpc/muster/internal/notify"
 )
 
@@ -24,8 +23,8 @@ func watchTermination(ctx context.Context) func() bool {
 	signal.Notify(terminated, syscall.SIGTERM)
 	signal.Notify(continued, syscall.SIGCONT)
 	return func() bool {
-		pending := readSignals("/proc/self/status", "ShdPnd")
-		if pending.has(syscall.SIGTERM) {
+		pending := child.Pending()
+		if pending.Has(syscall.SIGTERM) {
 			return true
 		}
 		awaitHandlers()
@@ -33,7 +32,7 @@ func watchTermination(ctx context.Context) func() bool {
 		flush := make(chan os.Signal, 1)
 		signal.Notify(flush, syscall.SIGTERM)
 		signal.Stop(flush)
-		warned := pending.has(syscall.SIGCONT)
+		warned := pending.Has(syscall.SIGCONT)
 		select {
 		case <-continued:
 			warned = true
@@ -53,20 +52,7 @@ func awaitHandlers() {
 	defer cancel()
 	threads, _ := os.ReadDir("/proc/self/task")
 	for _, thread := range threads {
-		for readSignals("/proc/self/task/"+thread.Name()+"/status", "SigBlk").has(syscall.SIGTERM) && notify.Pause(ctx, 100*time.Microsecond, nil) {
+		for child.Blocked(thread.Name()).Has(syscall.SIGTERM) && notify.Pause(ctx, 100*time.Microsecond, nil) {
 		}
 	}
-}
-
-type signalSet uint64
-
-func (s signalSet) has(sig syscall.Signal) bool { return s&(1<<(sig-1)) != 0 }
-
-// readSignals returns one of the sets in a status file, or the empty set.
-func readSignals(path, name string) signalSet {
-	status, _ := os.ReadFile(path)
-	_, rest, _ := strings.Cut(string(status), "\n"+name+":\t")
-	mask, _, _ := strings.Cut(rest, "\n")
-	bits, _ := strconv.ParseUint(mask, 16, 64)
-	return signalSet(bits)
 }
