@@ -210,7 +210,8 @@ func (f *follower) copyPart(ctx context.Context, query api.OutputQuery, part int
 			f.fail(err)
 			break
 		}
-		if offset.Add(int64(len(piece.Data))); piece.End {
+		offset.Add(int64(len(piece.Data)))
+		if piece.Release(); piece.End {
 			break
 		}
 	}

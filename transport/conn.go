@@ -39,7 +39,7 @@ type Conn struct {
 
 	mu      sync.Mutex
 	last    uint64
-	waiting map[uint64]chan<- []byte
+	waiting map[uint64]chan<- Cargo
 }
 
 // NewConn takes over raw and answers calls from mux, which may be nil. Unless
@@ -53,7 +53,7 @@ func NewConn(raw net.Conn, mux *Mux, patience time.Duration) *Conn {
 	c := &Conn{
 		raw:     raw,
 		calls:   make(chan struct{}, maxCalls),
-		waiting: map[uint64]chan<- []byte{},
+		waiting: map[uint64]chan<- Cargo{},
 	}
 	c.ctx, c.cancel = context.WithCancelCause(context.WithValue(context.Background(), callerKey{}, c))
 	c.out = outbox{to: raw, fail: c.fail, filled: make(chan struct{}, 1), writing: make(chan struct{}, 1)}
@@ -83,17 +83,17 @@ func (c *Conn) fail(cause error) {
 	_ = c.raw.Close()
 }
 
-func (c *Conn) call(ctx context.Context, method string, request any) ([]byte, error) {
+func (c *Conn) call(ctx context.Context, method string, request any) (Cargo, error) {
 	if err := ctx.Err(); err != nil {
-		return nil, err
+		return Cargo{}, err
 	}
 	select {
 	case c.calls <- struct{}{}: // on a closed connection every holder soon lets go
 		defer func() { <-c.calls }()
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return Cargo{}, ctx.Err()
 	}
-	answer := make(chan []byte, 1)
+	answer := make(chan Cargo, 1)
 	c.mu.Lock()
 	c.last++
 	call := c.last
@@ -121,18 +121,19 @@ func (c *Conn) call(ctx context.Context, method string, request any) ([]byte, er
 		}
 	}
 	take(&c.mu, c.waiting, call)
-	return nil, err
+	return Cargo{}, err
 }
 
-func openAnswer(frame []byte) ([]byte, error) {
-	if frameKind(frame[0]) == replyFrame {
-		return frame[headerSize:], nil
+func openAnswer(frame Cargo) (Cargo, error) {
+	kind := frameKind(frame.Data[0])
+	if frame.Data = frame.Data[headerSize:]; kind != errorFrame {
+		return frame, nil
 	}
 	var failure fault.Error
-	if err := wire.Unmarshal(frame[headerSize:], &failure); err != nil {
-		return nil, err
+	if err := wire.Unmarshal(frame.Data, &failure); err != nil {
+		return Cargo{}, err
 	}
-	return nil, &failure
+	return Cargo{}, &failure
 }
 
 func take[V any](mu *sync.Mutex, calls map[uint64]V, call uint64) (V, bool) {
@@ -160,10 +161,11 @@ func (c *Conn) read() error {
 	defer c.callee.dismiss()
 	in := bufio.NewReaderSize(listening{c}, 16<<10)
 	for {
-		frame, err := wire.ReadFrame(in)
+		arrived, err := readFrame(in)
 		if err != nil {
 			return err
 		}
+		frame := arrived.Data
 		if len(frame) < headerSize {
 			return errors.New("short frame")
 		}
@@ -171,8 +173,8 @@ func (c *Conn) read() error {
 		switch kind := frameKind(frame[0]); kind {
 		case requestFrame:
 			err = c.callee.dispatch(call, frame[headerSize:])
-		case replyFrame, errorFrame:
-			c.deliver(call, frame)
+		case replyFrame, lentFrame, errorFrame:
+			c.deliver(call, arrived)
 		case cancelFrame:
 			c.callee.cancel(call)
 		case pingFrame:
@@ -187,7 +189,7 @@ func (c *Conn) read() error {
 	}
 }
 
-func (c *Conn) deliver(call uint64, frame []byte) {
+func (c *Conn) deliver(call uint64, frame Cargo) {
 	c.out.answered(call)
 	if answer, ok := take(&c.mu, c.waiting, call); ok {
 		answer <- frame

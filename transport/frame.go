@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"bufio"
 	"encoding/binary"
 
 	"github.com/muster-hpc/muster/internal/fault"
@@ -19,6 +20,7 @@ const (
 	cancelFrame
 	pingFrame
 	pongFrame
+	lentFrame // a reply whose cargo is in a loan, and so may be at the caller's end too
 
 	lengthSize = 4
 	headerSize = 9
@@ -33,15 +35,27 @@ func newFrame(kind frameKind, call uint64) []byte {
 type message struct {
 	frames []byte
 	cargo  []byte // longer than coalesceSize, so nothing is ever appended to it
+	loan   *loan  // that holds the cargo, if one does
 	call   uint64 // if it is a request
 }
 
-func (m *message) load(cargo []byte) {
-	if len(cargo) > coalesceSize {
-		m.cargo = cargo
-	} else {
-		m.frames = append(m.frames, cargo...)
+// load completes a message of one reply.
+func (m *message) load(cargo Cargo) {
+	if len(cargo.Data) <= coalesceSize {
+		m.frames = append(m.frames, cargo.Data...)
+	} else if m.cargo, m.loan = cargo.Data, cargo.loan; m.loan != nil {
+		m.frames[lengthSize] = byte(lentFrame)
 	}
+}
+
+func readFrame(in *bufio.Reader) (frame Cargo, err error) {
+	frame.Data, err = wire.ReadFrameInto(in, func(size int) []byte {
+		if kind, _ := in.Peek(min(size, 1)); len(kind) > 0 && frameKind(kind[0]) == lentFrame {
+			return frame.Borrow(size)
+		}
+		return make([]byte, size)
+	})
+	return frame, err
 }
 
 // seal gives a message of one finished frame its length.

@@ -17,16 +17,6 @@ type Method[Request, Reply any] string
 // None is the request or reply of a method that has none.
 type None struct{}
 
-// Cargo, embedded in a reply, is bytes that follow its encoding, and that
-// neither end copies. The callee must never change them.
-type Cargo struct {
-	Data []byte `codec:"-"`
-}
-
-func (c *Cargo) hold() *[]byte { return &c.Data }
-
-type laden interface{ hold() *[]byte }
-
 // Mux holds the methods that one end answers. The zero Mux has none.
 type Mux struct{ handlers, instant map[string]handler }
 
@@ -85,7 +75,7 @@ func (m Method[Request, Reply]) Call(ctx context.Context, conn *Conn, request Re
 	var reply Reply
 	body, err := conn.call(ctx, string(m), &request)
 	if err == nil {
-		body, err = wire.Cut(body, &reply)
+		body.Data, err = wire.Cut(body.Data, &reply)
 	}
 	if reply, ok := any(&reply).(laden); ok {
 		*reply.hold() = body

@@ -25,6 +25,7 @@ type outbox struct {
 
 	mu     sync.Mutex
 	frames [][]byte
+	loans  []*loan // in which some of them are
 	size   int
 	last   uint64 // the call that the last message made, if it was a request
 	unread bool   // no answer has shown that the peer has read the last message
@@ -66,6 +67,7 @@ func (o *outbox) writeAtOnce(m message) bool {
 	if err := o.write(m.frames, m.cargo); err != nil {
 		o.fail(err)
 	}
+	repay(m.loan)
 	return true
 }
 
@@ -103,7 +105,7 @@ func (o *outbox) push(m message) {
 		o.frames = append(o.frames, m.frames)
 	}
 	if m.cargo != nil {
-		o.frames = append(o.frames, m.cargo)
+		o.frames, o.loans = append(o.frames, m.cargo), append(o.loans, m.loan)
 	}
 	o.size += len(m.frames) + len(m.cargo)
 	o.last, o.unread = m.call, true
@@ -133,7 +135,8 @@ func (o *outbox) writeQueued() error {
 	defer func() { <-o.writing }()
 	o.mu.Lock()
 	queue := o.frames
-	o.frames, o.size = nil, 0
+	defer repay(o.loans...)
+	o.frames, o.loans, o.size = nil, nil, 0
 	o.mu.Unlock()
 	o.drained.Raise()
 	return o.write(queue...)

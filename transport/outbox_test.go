@@ -47,7 +47,7 @@ func TestCargoOfEverySizeAmongOtherReplies(t *testing.T) {
 	// Each cargo has spare capacity, where an append would spoil the longer ones.
 	stock := noise(slices.Max(sizes))
 	want := slices.Clone(stock)
-	pack := func(size int) (parcel, error) { return parcel{size, Cargo{stock[:size]}}, nil }
+	pack := func(size int) (parcel, error) { return parcel{size, Cargo{Data: stock[:size]}}, nil }
 	secret := NewSecret()
 	e := listen(t, secret, "a")
 	fetch.Handle(&e.Mux, func(_ context.Context, size int) (parcel, error) { return pack(size) })
@@ -85,7 +85,7 @@ func TestCargoOfEverySizeAmongOtherReplies(t *testing.T) {
 
 func TestTooMuchCargoFailsOnlyItsCall(t *testing.T) {
 	var mux Mux
-	fetchAtOnce.HandleInstantly(&mux, func(size int) (parcel, error) { return parcel{size, Cargo{make([]byte, size)}}, nil })
+	fetchAtOnce.HandleInstantly(&mux, func(size int) (parcel, error) { return parcel{size, Cargo{Data: make([]byte, size)}}, nil })
 	conn, _ := connected(t, &mux, 0)
 	if _, err := fetchAtOnce.Call(t.Context(), conn, wire.MaxFrame); !errors.Is(err, fault.Invalid) {
 		t.Errorf("got %v", err)
@@ -102,7 +102,7 @@ func TestInstantAnswersWaitForAPeerThatDoesNotRead(t *testing.T) {
 		var mux Mux
 		fetchAtOnce.HandleInstantly(&mux, func(int) (parcel, error) {
 			answered.Add(1)
-			return parcel{Cargo: Cargo{make([]byte, size)}}, nil
+			return parcel{Cargo: Cargo{Data: make([]byte, size)}}, nil
 		})
 		near, far := net.Pipe()
 		conn := NewConn(near, &mux, 0)

@@ -119,7 +119,7 @@ func (s streams) readOutput(ctx context.Context, q api.OutputQuery) (piece api.O
 	if piece.Size = progress.Size; !progress.Growing { // the keeper may have forgotten the part
 		piece.Size = spool.Size(path)
 	}
-	piece.Data, err = spool.Read(path, q.Offset, min(api.MaxOutputPiece, piece.Size-q.Offset))
+	piece.Data, err = spool.ReadInto(path, q.Offset, min(api.MaxOutputPiece, piece.Size-q.Offset), piece.Borrow)
 	piece.End = len(piece.Data) < api.MaxOutputPiece && (!progress.Growing || !q.Wait)
 	return piece, err
 }

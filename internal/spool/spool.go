@@ -102,6 +102,11 @@ func Size(path string) int64 {
 
 // Read returns up to limit bytes of a file from offset on. A missing file is empty.
 func Read(path string, offset, limit int64) ([]byte, error) {
+	return ReadInto(path, offset, limit, func(size int) []byte { return make([]byte, size) })
+}
+
+// ReadInto is Read, with memory from room.
+func ReadInto(path string, offset, limit int64, room func(size int) []byte) ([]byte, error) {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -114,7 +119,7 @@ func Read(path string, offset, limit int64) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	data := make([]byte, max(min(limit, info.Size()-offset), 0))
+	data := room(int(max(min(limit, info.Size()-offset), 0)))
 	n, err := file.ReadAt(data, offset)
 	if errors.Is(err, io.EOF) {
 		err = nil

@@ -106,6 +106,11 @@ func Read(r io.Reader, v any) error {
 
 // ReadFrame returns the next frame's bytes.
 func ReadFrame(r io.Reader) ([]byte, error) {
+	return ReadFrameInto(r, func(size int) []byte { return make([]byte, size) })
+}
+
+// ReadFrameInto is ReadFrame, with memory from room.
+func ReadFrameInto(r io.Reader, room func(size int) []byte) ([]byte, error) {
 	var header [4]byte
 	if _, err := io.ReadFull(r, header[:]); err != nil {
 		return nil, err
@@ -114,7 +119,7 @@ func ReadFrame(r io.Reader) ([]byte, error) {
 	if size > MaxFrame {
 		return nil, fmt.Errorf("frame of %d bytes is over the limit of %d", size, MaxFrame)
 	}
-	frame := make([]byte, size)
+	frame := room(int(size))
 	_, err := io.ReadFull(r, frame)
 	return frame, err
 }
