@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -30,6 +31,11 @@ type scaleTrial struct {
 
 // asked is a replica that is never killed, and is a leaf of the feed in all but the smallest cluster.
 func (s scaleTrial) asked() string { return nodeName(9) }
+
+func (s scaleTrial) addLoad(load headLoad) {
+	s.add("head-streams", float64(load.connections))
+	s.add("head-copies", load.copies)
+}
 
 func (s scaleTrial) commit() {
 	const commits = 15
@@ -130,9 +136,7 @@ func BenchmarkScaleFaked(b *testing.B) {
 		defer c.stop()
 		f.add("heap-KB/node", (liveHeap()-heap)/1000/float64(nodes))
 		s.all, s.kill = dialAll(f.b, string(c.dir), nodes), c.killNodes
-		load := c.settle(f.b, s.all)
-		f.add("head-streams", float64(load.connections))
-		f.add("head-copies", load.copies)
+		s.addLoad(settle(f.b, s.all, c.sentBy))
 		s.commit()
 		s.farm()
 		s.failover()
@@ -144,6 +148,7 @@ func BenchmarkScaleFaked(b *testing.B) {
 func BenchmarkScaleReal(b *testing.B) {
 	const nodes, rounds = 100, 3
 	needC(b, "wireup")
+	needTool(b, "ss", "iproute2")
 	f := newFigures(b)
 	for b.Loop() {
 		var c *cluster
@@ -160,6 +165,7 @@ func BenchmarkScaleReal(b *testing.B) {
 				c.signal(n.KeeperPID, syscall.SIGKILL)
 			}
 		}
+		s.addLoad(settle(b, s.all, c.sentBy))
 		s.commit()
 		s.farm()
 		c.timeFences(f, nodes*scaleRanks, rounds)
@@ -167,6 +173,16 @@ func BenchmarkScaleReal(b *testing.B) {
 		s.loseATenth()
 		c.stop()
 	}
+}
+
+// sentBy has the kernel say what a node's daemon has sent on each TCP connection, by descriptor.
+func (c *cluster) sentBy(node string) map[string]int64 {
+	line := regexp.MustCompile(fmt.Sprintf(`pid=%d,fd=(\d+).* bytes_acked:(\d+)`, c.node(node).PID))
+	sent := map[string]int64{}
+	for _, found := range line.FindAllStringSubmatch(c.tool("ss", "-HOtinp"), -1) {
+		sent[found[1]], _ = strconv.ParseInt(found[2], 10, 64)
+	}
+	return sent
 }
 
 // timeFences runs a job of real ranks that fence once, and one that fences so many times more.

@@ -160,9 +160,32 @@ func BenchmarkWidthWatchers(b *testing.B) {
 	})
 }
 
+// BenchmarkWidthWatchCommands makes a thousand writes, until so many `kv watch` have printed them.
+func BenchmarkWidthWatchCommands(b *testing.B) {
+	const writes = 1000
+	atSizes(b, []int{10, 100}, func(f figures, watchers int) {
+		c := up(f.b, 3)
+		defer c.stop()
+		head, commands := c.head(), make([]*command, watchers)
+		writer := c.dial(head)
+		put := func(value string) error { _, err := writer.Put(f.b.Context(), "watched", []byte(value)); return err }
+		check(f.b, put("first"))
+		for i := range commands {
+			commands[i] = c.command("kv", "watch", "--via", head, "--after", "0", "watched").start().awaitOutput("first", 1)
+			defer commands[i].terminate()
+		}
+		f.work("watched", func() {
+			spread(f.b, writes, 1, func(int) error { return put("later") })
+			for _, cmd := range commands {
+				cmd.awaitOutput("later", writes)
+			}
+		})
+	})
+}
+
 // BenchmarkWidthJobs queues jobs of one `true` behind one that fills the cluster, lists them, and lets them run.
 func BenchmarkWidthJobs(b *testing.B) {
-	for _, kind := range []string{"run", "farm"} {
+	for _, kind := range []string{"run", "farm", "command"} {
 		b.Run(kind, func(b *testing.B) {
 			atSizes(b, []int{1000, 10_000}, func(f figures, jobs int) { queueJobs(f, kind, jobs) })
 		})
@@ -179,9 +202,12 @@ func queueJobs(f figures, kind string, jobs int) {
 	check(f.b, err)
 	f.work("submit", func() {
 		spread(f.b, jobs, 8, func(int) (err error) {
-			if kind == "farm" {
+			switch kind {
+			case "command":
+				err = c.command("run", "--detach", "-n", "1", "true").Run()
+			case "farm":
 				_, err = g.SubmitFarm(ctx, client.FarmSpec{JobOptions: options, Tasks: one, Command: []string{"true"}})
-			} else {
+			default:
 				_, err = g.Submit(ctx, client.RunSpec{JobOptions: options, Apps: []client.App{{Argv: []string{"true"}, Ranks: 1}}})
 			}
 			return err

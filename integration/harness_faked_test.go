@@ -161,3 +161,5 @@ func runFaked(t testing.TB, g *client.Client, laps int) (times trials) {
 	equal(t, "done", job.Done, laps*lap)
 	return times
 }
+
+func (c *fakedCluster) sentBy(node string) map[*memoryConn]int64 { return c.hosts[node].sent() }

@@ -68,14 +68,15 @@ type headLoad struct {
 	copies      float64 // all that it sends, as a multiple of the value
 }
 
-func (c *fakedCluster) measureHead(t testing.TB, all crowd) (load headLoad) {
+// measureHead takes from sentBy the bytes that a node has sent on each of its connections.
+func measureHead[Conn comparable](t testing.TB, all crowd, sentBy func(node string) map[Conn]int64) (load headLoad) {
 	const commits, size = 2, 64 << 10
-	head := awaitStatus(t, c.client, "a head", func(client.Status) bool { return true }).Head
-	before := c.hosts[head].sent()
+	head := awaitStatus(t, all[nodeName(0)], "a head", func(client.Status) bool { return true }).Head
+	before := sentBy(head)
 	for range commits {
 		all.broadcast(t, head, make([]byte, size))
 	}
-	for conn, sent := range c.hosts[head].sent() {
+	for conn, sent := range sentBy(head) {
 		sent -= before[conn]
 		if load.copies += float64(sent) / (commits * size); sent >= commits*size {
 			load.connections++
@@ -86,11 +87,11 @@ func (c *fakedCluster) measureHead(t testing.TB, all crowd) (load headLoad) {
 
 // settle waits until the head feeds no more than its own children, since a node
 // is its child for a while if it finds no place in the tree.
-func (c *fakedCluster) settle(t testing.TB, all crowd) (load headLoad) {
+func settle[Conn comparable](t testing.TB, all crowd, sentBy func(node string) map[Conn]int64) (load headLoad) {
 	voters, _ := membership.Quota(len(all))
 	streams := 8 + voters - 1
 	if !within(patience, func() bool {
-		load = c.measureHead(t, all)
+		load = measureHead(t, all, sentBy)
 		return load.connections == streams && load.copies < float64(streams)+0.5
 	}) {
 		t.Fatalf("among %d nodes the head sends %+v; want %d of each", len(all), load, streams)
@@ -101,7 +102,7 @@ func (c *fakedCluster) settle(t testing.TB, all crowd) (load headLoad) {
 func TestHeadSendsNoMoreInALargerCluster(t *testing.T) {
 	for _, nodes := range []int{20, 120} {
 		c := fakery{nodes: nodes, slots: 1, dilation: 20}.start(t)
-		c.settle(t, dialAll(t, string(c.dir), nodes))
+		settle(t, dialAll(t, string(c.dir), nodes), c.sentBy)
 		c.stop()
 	}
 }
