@@ -59,7 +59,7 @@ type twins struct {
 	heir *Job
 	// sameCommand is set if the farms differ only in their input.
 	sameCommand bool
-	classes     map[[16]byte]proc.Rank // nil if all the farms have the same tasks, each then a class of its own
+	classes     *digestIndex // nil if all the farms have the same tasks, each then a class of its own
 	// By task.
 	class, next []proc.Rank
 	// By class: where its open tasks begin, and how many of its tasks are inherited.
@@ -78,16 +78,11 @@ func (s *State) indexTwins(heir *Job, earlier []proc.JobID) *twins {
 	if !sameCommand || slices.ContainsFunc(earlier, func(id proc.JobID) bool {
 		return !reflect.DeepEqual(&s.edit(id).Spec.Farm.Tasks, &heir.Spec.Farm.Tasks)
 	}) {
-		command := t.commandOf(heir)
-		t.classes = make(map[[16]byte]proc.Rank, n)
+		command, digests := t.commandOf(heir), make([][16]byte, n)
 		for task, values := range heir.Spec.Farm.Tasks.All() {
-			digest := command.Digest(task, values)
-			if class, ok := t.classes[digest]; ok {
-				t.class[task] = class
-			} else {
-				t.classes[digest] = proc.Rank(task)
-			}
+			digests[task] = command.Digest(task, values)
 		}
+		t.classes = indexDigests(digests, t.class)
 	}
 	for task, class := range slices.Backward(t.class) {
 		t.next[task], t.cursor[class] = t.cursor[class], proc.Rank(task)
@@ -114,8 +109,8 @@ func (t *twins) classOf(command *tasklist.Command, task int, values []string) (p
 	if t.classes == nil {
 		return proc.Rank(task), true
 	}
-	class, ok := t.classes[command.Digest(task, values)]
-	return class, ok
+	twin, ok := t.classes.find(command.Digest(task, values))
+	return t.class[twin], ok
 }
 
 // claim is an earlier farm's task that has a class in the heir.
@@ -156,7 +151,7 @@ func (t *twins) pair(claims []claim, take func(c claim, twin proc.Rank)) (all bo
 func (t *twins) inherit(job *Job) bool {
 	command := t.commandOf(job)
 	shared, known := slices.Clone(t.inherited), true
-	var claims []claim
+	claims := make([]claim, 0, job.Farm.Done)
 	for task, values := range job.Spec.Farm.Tasks.All() {
 		if r := job.Farm.Latest(proc.Rank(task)); r.Final && r.Effort.Ending == Succeeded {
 			switch class, ok := t.classOf(command, task, values); {
