@@ -86,3 +86,12 @@ func TestANewCopyKeepsTheRestAndShowsTheDamage(t *testing.T) {
 	rest := c.try("logs", "1").expect(125, "task 1 of job 1", "the copy on node3 is damaged")
 	equal(t, "the rest is printed", rest.stdout == strings.Replace(farmedWords(), "word1\n", "", 1), true)
 }
+
+func TestResumingElsewhereKeepsEachFrameFromASoundCopy(t *testing.T) {
+	c := farmToDamage(t)
+	c.run("down")
+	c.damage("node1", "word1")
+	c.damage("node2", "word3")
+	c.upWith(onHosts("x")).expect(0)
+	equal(t, "the output is right", c.run("logs", "1") == farmedWords(), true)
+}

@@ -246,7 +246,7 @@ func (l *launch) reseed(ctx context.Context) error {
 }
 
 // passOnOutput moves the task output of nodes that are not among the staying to
-// the heirs, by links and so at no cost, and reports whether there was any.
+// the heirs, by links, and reports whether there was any.
 func passOnOutput(dir clusterdir.Dir, epoch uint64, staying []string, heirs []clusterdir.Contact) (moved bool, _ error) {
 	entries, _ := os.ReadDir(dir.Path("nodes"))
 	for _, entry := range entries {
@@ -280,8 +280,15 @@ func passOnOutput(dir clusterdir.Dir, epoch uint64, staying []string, heirs []cl
 	return moved, nil
 }
 
+// linkIfLonger leaves the heir the longer of two copies, mended from the other, which is about to go.
 func linkIfLonger(from, to spool.Dir, id fsm.SegmentID) error {
-	if err := os.MkdirAll(string(to), 0o700); err != nil || to.Size(id) >= from.Size(id) {
+	if err := os.MkdirAll(string(to), 0o700); err != nil {
+		return err
+	}
+	if to.Size(id) >= from.Size(id) {
+		return to.Mend(id, from)
+	}
+	if err := from.Mend(id, to); err != nil {
 		return err
 	}
 	_ = os.Remove(to.SegmentFile(id)) // a shorter copy, if there is one

@@ -171,6 +171,28 @@ func (d Dir) Store(id fsm.SegmentID, offset int64, data []byte, sync bool) (int6
 	return max(size, offset+int64(len(data))), err
 }
 
+// Mend writes over the damaged frames of a copy with those of another, as far as one of the two is sound.
+func (d Dir) Mend(id fsm.SegmentID, other Dir) error {
+	for offset, end := int64(0), min(d.Size(id), other.Size(id)); offset < end; {
+		sound := d.readSound(id, offset)
+		if len(sound) == 0 {
+			if sound = other.readSound(id, offset); len(sound) == 0 {
+				return nil
+			}
+			if _, err := d.Store(id, offset, sound, true); err != nil {
+				return err
+			}
+		}
+		offset += int64(len(sound))
+	}
+	return nil
+}
+
+func (d Dir) readSound(id fsm.SegmentID, offset int64) []byte {
+	stored, _ := Read(d.SegmentFile(id), offset, 16*fsm.FrameSize) // what cannot be read is not sound
+	return Sound(id, offset, stored)
+}
+
 // File is one of a spool's files: a job's, or else a segment.
 type File struct {
 	Path    string
