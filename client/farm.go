@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/muster-hpc/muster/fsm"
@@ -33,7 +35,8 @@ func Lines(r io.Reader, name string) (Tasks, error) { return tasklist.ReadLines(
 func CSV(r io.Reader, name string) (Tasks, error) { return tasklist.ReadCSV(r, name) }
 
 // FarmSpec describes a farm of independent tasks. Its Timeout is each task's.
-// If it has a Name, tasks that an earlier farm of that name has done are skipped.
+// If it has a Name, tasks that an earlier farm of that name has done are skipped,
+// and the rest get the new environment. It is refused if that farm had another Dir.
 type FarmSpec struct {
 	JobOptions
 	Tasks Tasks
@@ -59,6 +62,12 @@ type FarmSpec struct {
 	MaxFails int
 	// MaxNodeLosses defaults to [DefaultMaxNodeLosses].
 	MaxNodeLosses uint8
+
+	// IgnoreDir resumes a Name although it last ran in another directory.
+	IgnoreDir bool
+	// EnvChanged, if set, is told the names of the variables that differ from
+	// those of the farm whose tasks are skipped, if any do.
+	EnvChanged func(names []string)
 }
 
 // Check finds what is wrong with a farm, as far as that needs no cluster.
@@ -84,6 +93,10 @@ func (f *FarmSpec) farmSpec() (fsm.Spec, error) {
 		Ranks: f.Ranks, MaxRunning: f.MaxRunning, Priority: f.Priority,
 		Retries: f.Retries, MaxFails: f.MaxFails, MaxDeaths: cmp.Or(f.MaxNodeLosses, DefaultMaxNodeLosses),
 	}
+	if f.Name != "" {
+		resolved, _ := filepath.EvalSymlinks(spec.Dir) // it need exist only on the nodes
+		spec.Farm.RealDir, spec.Farm.IgnoreDir = cmp.Or(resolved, spec.Dir), f.IgnoreDir
+	}
 	if err := cmp.Or(checkText(&spec), spec.CheckFarm()); err != nil || f.Output == "" {
 		return spec, err
 	}
@@ -107,6 +120,9 @@ func (c *Client) SubmitFarm(ctx context.Context, farm FarmSpec) (proc.JobID, err
 	}
 	spec.Hosts = fitting.Hosts
 	result, err := c.session.Commit(ctx, &fsm.Submit{Spec: spec})
+	if farm.EnvChanged != nil && result.Changed != "" {
+		farm.EnvChanged(strings.Split(result.Changed, "="))
+	}
 	return result.Job, err
 }
 

@@ -109,6 +109,9 @@ type Result struct {
 	Job      proc.JobID   `codec:"j,omitempty"`
 	Node     proc.Vpid    `codec:"n,omitempty"`
 	Count    int          `codec:"c,omitempty"`
+	// Changed names the variables in which a farm differs from the one whose tasks it took over.
+	// They are joined by =, which no name holds.
+	Changed string `codec:"v,omitempty"`
 }
 
 // Err returns the refusal as an error, or nil.

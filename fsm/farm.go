@@ -50,6 +50,10 @@ type FarmSpec struct {
 	MaxFails   int `codec:"maxfails"`
 	// MaxDeaths is how many nodes may be lost under one task before it fails.
 	MaxDeaths uint8 `codec:"maxdeaths"`
+	// RealDir is a named farm's working directory without symbolic links. Unless
+	// IgnoreDir is set, the farm resumes only one that had the same.
+	RealDir   string `codec:"realdir,omitempty"`
+	IgnoreDir bool   `codec:"ignoredir,omitempty"`
 }
 
 // NodeNeeds returns what a task takes on the node that holds it. One of several

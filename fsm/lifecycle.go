@@ -3,6 +3,7 @@ package fsm
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/proc"
@@ -20,6 +21,10 @@ func (op *Submit) apply(s *State) Result {
 	if op.Spec.Parent != nil {
 		return s.submitTaskRun(&op.Spec)
 	}
+	forerunner := s.forerunner(&op.Spec)
+	if err := checkSameDir(forerunner, &op.Spec); err != nil {
+		return refuseWith(err)
+	}
 	s.jobs.last++
 	job := &Job{ID: s.jobs.last, Spec: &op.Spec, Submitted: s.Time, Changed: s.Index}
 	s.jobs.file(job)
@@ -30,7 +35,7 @@ func (op *Submit) apply(s *State) Result {
 		}
 		s.settle(job)
 	}
-	return Result{Job: job.ID}
+	return Result{Job: job.ID, Changed: strings.Join(changedVariables(forerunner, job), "=")}
 }
 
 func (op *Submit) check(s *State) error {

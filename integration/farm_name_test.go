@@ -1,7 +1,9 @@
 package integration
 
 import (
+	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 )
 
@@ -79,4 +81,38 @@ func TestPrunedFarmsStayGoneAfterASnapshot(t *testing.T) {
 	c.run("wait", "3")
 	equal(t, "jobs", len(decode[[]job](c, "jobs")), 2)
 	equal(t, "runs", len(lines(c.read("ran"))), 40)
+}
+
+func TestResubmissionFromAnotherDirectoryIsRefused(t *testing.T) {
+	t.Parallel()
+	c := up(t, 1)
+	for _, dir := range []string{"empty", "a", "b"} {
+		check(t, os.Mkdir(c.path(dir), 0o700))
+	}
+	check(t, os.Symlink("a", c.path("link")))
+	c.write("a/1", "a1\n")
+	c.write("b/1", "b1\n")
+	c.write("b/2", "b2\n")
+	submit := func(dir, flags string) result {
+		return c.program("sh", "-c", "cd "+dir+" && "+executable("muster")+" farm --name n "+flags+" cat {}").start().wait()
+	}
+	submit("empty", "--array 1").expect(1) // nothing is done, so the name is not tied to it
+	submit("a", "--array 1").expect(0).expectLines("a1")
+	submit("b", "--array 1").expect(125, "job 2", "/a, ", "--ignore-cwd")
+	submit("link", "--array 1").expect(0, "earlier").expectLines()
+	submit("b", "--array 1-2 --ignore-cwd").expect(0).expectLines("b2")
+	submit("b", "--array 1-2").expect(0).expectLines()
+}
+
+func TestResubmissionNamesChangedVariables(t *testing.T) {
+	t.Parallel()
+	c := up(t, 1)
+	submit := func(array string, env ...string) result {
+		return c.command("farm", "--name", "n", "--array", array, "sh", "-c", "echo {} $SEED").withEnv(env...).start().wait()
+	}
+	submit("1", "SEED=a", "GONE=", "SLURM_JOB_NAME=x", "SSH_TTY=x").expect(0).expectLines("1 a")
+	submit("1-2", "SEED=b", "SLURM_JOB_NAME=y", "SSH_TTY=y").expect(0, "last ran: GONE, SEED. ").expectLines("2 b")
+	for _, quiet := range []result{submit("1-3", "SEED=b", "SLURM_JOB_NAME=z"), submit("4", "SEED=c")} {
+		equal(t, "there is a note", strings.Contains(quiet.expect(0).stderr, "environment"), false)
+	}
 }

@@ -9,6 +9,8 @@ import (
 	"io"
 	"math"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -52,6 +54,7 @@ func farmCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.Lookup("name").Usage = "skip the tasks that farms of this `name` have done, and take the place of one that is unfinished"
 	flags.Lookup("timeout").Usage = "each task's time limit"
+	flags.BoolVar(&f.spec.IgnoreDir, "ignore-cwd", false, "resume the --name although it last ran in another working directory")
 	flags.StringVar(&f.array, "array", "", "a task for each number in `RANGES`, such as 1-100:5,200")
 	flags.StringVar(&f.each, "each", "", "a task for each line of `FILE`")
 	flags.StringVar(&f.csv, "csv", "", "a task for each row of `FILE` below its header")
@@ -101,8 +104,19 @@ func (f *farmFlags) complete(cmd *cobra.Command, args []string) (err error) {
 	if f.spec.JobOptions, err = f.jobOptions(); err != nil {
 		return err
 	}
-	f.spec.Command = args
+	f.spec.Command, f.spec.EnvChanged = args, noteChangedEnv
 	return f.spec.Check()
+}
+
+func noteChangedEnv(names []string) {
+	if names = slices.DeleteFunc(names, keeper.Incidental); len(names) == 0 {
+		return
+	}
+	if most := 8; len(names) > most {
+		names = append(names[:most], fmt.Sprint(len(names)-most, " more"))
+	}
+	note("the environment has changed since this name last ran: %s. Only the remaining tasks get the new one; "+
+		"to run them all with it, choose another --name", strings.Join(names, ", "))
 }
 
 func readTasks(path string, read func(io.Reader, string) (client.Tasks, error)) (client.Tasks, error) {

@@ -39,7 +39,18 @@ var (
 		"MUSTER_ATTEMPT", "MUSTER_TMPDIR", "MUSTER_TASK", "MUSTER_RUN", "MUSTER_RESPAWNS",
 	}
 	userSettings = patterns{"PMIX_MCA_*"}
+	// sessionVariables are set anew by each login, shell or batch job.
+	sessionVariables = patterns{
+		"_", "PWD", "OLDPWD", "SHLVL", "HOST", "HOSTNAME", "TMP", "TMPDIR", "TERM*", "COLORTERM", "COLUMNS", "LINES", "DISPLAY", "XAUTHORITY",
+		"WINDOW*", "STY", "TMUX*", "SSH_*", "XDG_SESSION_*", "XDG_RUNTIME_DIR", "DBUS_*", "GPG_TTY", "KRB5CCNAME", "INVOCATION_ID", "JOURNAL_STREAM",
+		"SYSTEMD_EXEC_PID", "ENVIRONMENT", "SRUN_DEBUG", "LSF_*", "LS_*", "JOB_ID", "JOB_NAME", "JOB_SCRIPT", "QUEUE", "REQNAME", "REQUEST", "RESTARTED",
+	}
 )
+
+// Incidental reports whether a variable is expected to differ between two submissions of the same work.
+func Incidental(name string) bool {
+	return !userSettings.match(name) && (nodeVariables.match(name) || launcherVariables.match(name) || sessionVariables.match(name))
+}
 
 // jobEnv returns the variables that all of a job's processes on this node share.
 func jobEnv(submitter, node []string, own ...string) []string {
