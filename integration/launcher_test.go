@@ -69,3 +69,35 @@ func TestHostsThatDoNotStartAreForgotten(t *testing.T) {
 	c.expectUp("node0 node1")
 	equal(t, "the value", c.run("kv", "get", "key"), "kept")
 }
+
+func TestAddedNodeKeepsItsLauncherToItself(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	for _, way := range []string{"usual", "special"} {
+		c.standIn(way, `echo `+way+`-$1 >>reached; shift; exec "$@"`)
+	}
+	expectReached := func(want string) {
+		t.Helper()
+		equal(t, "the hosts reached", c.sortedLines("reached"), want)
+		c.write("reached", "")
+	}
+	c.run("up", "--host", "a", "--iface", "lo", "--launcher", "usual")
+	c.run("node", "add", "b", "--launcher", "special")
+	c.run("node", "add", "c")
+	expectReached("special-b usual-a usual-c")
+	c.run("down")
+	c.run("up")
+	expectReached("special-b usual-a usual-c")
+	c.kill(c.node("b").KeeperPID)
+	c.awaitNode("b", "lost")
+	c.run("node", "add", "b:3")
+	expectReached("special-b")
+	c.run("down")
+	c.run("up", "--launcher", "usual")
+	expectReached("usual-a usual-b usual-c")
+}
+
+func TestLoopbackClusterTakesNoLauncher(t *testing.T) {
+	t.Parallel()
+	up(t, 1).try("node", "add", "b", "--launcher", "env H={host}").expect(125, "loopback", "--iface")
+}

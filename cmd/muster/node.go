@@ -35,7 +35,7 @@ func nodeAddCommand() *cobra.Command {
 	}
 	var request boot.Request
 	cmd.Flags().IntVar(&request.Slots, "slots", 0, "give each `N` slots and CPUs")
-	cmd.Flags().StringVar(&request.Launcher, "launcher", "", "reach the hosts this `way`, as for `up`")
+	cmd.Flags().StringVar(&request.Launcher, "launcher", "", "reach these hosts this `way`, now and when they start again")
 	return dirCommand(cmd, func(ctx context.Context, dir clusterdir.Dir, args []string) error {
 		named, err := (&hostFlags{hosts: args}).named(ctx)
 		if err != nil {

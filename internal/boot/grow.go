@@ -51,19 +51,21 @@ func edit(ctx context.Context, dir clusterdir.Dir, change func(context.Context, 
 
 func present(n api.Node) bool { return n.State != fsm.Lost.String() && n.State != fsm.Left.String() }
 
-// Add starts more nodes for a running cluster, as its others were started. In a
-// cluster that is on loopback, any name is another node on this host.
+// Add starts more nodes for a running cluster, by default as its others were started.
+// In a cluster that is on loopback, any name is another node on this host.
 func Add(ctx context.Context, dir clusterdir.Dir, hosts []alloc.Node, request Request) error {
 	return edit(ctx, dir, func(ctx context.Context, l *launch, session *connect.Session, nodes []api.Node) error {
 		if l.settings.Launch == 0 {
 			return errors.New("this directory holds only a copy of the secret; add nodes from the one that the cluster was started in")
 		}
+		if l.settings.Loopback && request.Launcher != "" {
+			return errors.New("this cluster listens only on loopback, so --launcher cannot add other hosts; start it with --iface")
+		}
 		before := l.settings
 		before.Nodes = slices.Clone(before.Nodes)
-		l.settings.Launcher = cmp.Or(request.Launcher, l.settings.Launcher, "ssh")
 		var plans []clusterdir.NodePlan
 		for _, host := range hosts {
-			p, err := l.planFor(ctx, host, nodes)
+			p, err := l.planFor(ctx, host, request.Launcher, nodes)
 			if err != nil {
 				return err
 			}
@@ -114,15 +116,24 @@ func (l *launch) recall(ctx context.Context, plans []clusterdir.NodePlan) {
 }
 
 // planFor keeps the plan that a returning node had, and sizes a new local one like the others.
-func (l *launch) planFor(ctx context.Context, host alloc.Node, nodes []api.Node) (clusterdir.NodePlan, error) {
+func (l *launch) planFor(ctx context.Context, host alloc.Node, launcher string, nodes []api.Node) (clusterdir.NodePlan, error) {
 	last, _ := l.dir.Contact(host.Name) // with none, nothing proves it dead
 	if !last.Dead() && slices.ContainsFunc(nodes, func(n api.Node) bool { return n.Name == host.Name && present(n) }) {
 		return clusterdir.NodePlan{}, fmt.Errorf("%s is in the cluster already; if it has died, add it once `muster nodes` shows it as lost", host.Name)
 	}
-	p := plan(host, l.settings.Launcher)
-	if i := l.settings.Place(host.Name); i >= 0 && host.Slots == 0 {
-		return l.settings.Nodes[i], nil
+	var old clusterdir.NodePlan
+	if i := l.settings.Place(host.Name); i >= 0 {
+		old = l.settings.Nodes[i]
 	}
+	if old.Name != "" && host.Slots == 0 {
+		if launcher != "" {
+			old.Launcher, old.Here = launcher, plan(alloc.Node{Name: old.Name, User: old.User, Port: old.SSHPort}, launcher).Here
+		}
+		return old, nil
+	}
+	old.Launcher = cmp.Or(launcher, old.Launcher)
+	p := plan(host, l.launcherOf(old))
+	p.Launcher = old.Launcher
 	if l.settings.Loopback {
 		if p.Here = true; host.Slots == 0 && len(l.settings.Nodes) > 0 {
 			p.Slots, p.CPUs = l.settings.Nodes[0].Slots, l.settings.Nodes[0].CPUs

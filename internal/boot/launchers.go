@@ -1,6 +1,7 @@
 package boot
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -30,15 +31,20 @@ var launchers = map[string]launcher{
 	"qrsh":    {command: prefixed("qrsh", "-inherit", "-nostdin", "-V", "{host}"), noStdin: true},
 }
 
+func (l *launch) launcherOf(plan clusterdir.NodePlan) string {
+	return cmp.Or(plan.Launcher, l.settings.Launcher, "ssh")
+}
+
 func (l *launch) wayTo(plan clusterdir.NodePlan) launcher {
 	if plan.Here {
 		return launcher{command: prefixed(), noStdin: true}
 	}
-	if way, ok := launchers[l.settings.Launcher]; ok {
+	name := l.launcherOf(plan)
+	if way, ok := launchers[name]; ok {
 		return way
 	}
-	words := strings.Fields(l.settings.Launcher)
-	if !strings.Contains(l.settings.Launcher, "{host}") {
+	words := strings.Fields(name)
+	if !strings.Contains(name, "{host}") {
 		words = append(words, "{host}")
 	}
 	return launcher{command: prefixed(words...)}

@@ -65,6 +65,9 @@ func (r *Request) Nodes(last clusterdir.Settings) (plans []clusterdir.NodePlan, 
 		if plans = slices.Clone(last.Nodes); r.recovery != nil {
 			plans = r.recovery.nodes(plans)
 		}
+		for i := 0; r.Launcher != "" && i < len(plans); i++ {
+			plans[i].Launcher = "" // the one that is given holds for all
+		}
 	default:
 		host, err := os.Hostname()
 		if err != nil {

@@ -133,6 +133,7 @@ type NodePlan struct {
 	User     string `json:"user,omitempty"`
 	SSHPort  int    `json:"ssh_port,omitempty"`
 	HetGroup int    `json:"het_group,omitempty"`
+	Launcher string `json:"launcher,omitempty"` // in place of the cluster's
 }
 
 // Secret reads the cluster's secret. The error is fs.ErrNotExist if the
