@@ -55,20 +55,22 @@ func (id Identity) Local() bool {
 
 // Alive reports whether the process is local, still exists and is not a zombie.
 func (id Identity) Alive() bool {
-	if !id.Local() {
-		return false
-	}
-	st, err := readStat(id.PID)
-	if err != nil {
-		return outOfResources(err) // being unable to look proves no death
-	}
-	return st.started == id.Started && !st.dead()
+	_, alive, err := id.look()
+	return alive || outOfResources(err) // being unable to look proves no death
 }
 
 // Stopped reports whether the process is alive, and stopped by a signal.
 func (id Identity) Stopped() bool {
+	state, alive, _ := id.look()
+	return alive && state == 'T'
+}
+
+func (id Identity) look() (state byte, alive bool, _ error) {
+	if !id.Local() {
+		return 0, false, nil
+	}
 	st, err := readStat(id.PID)
-	return id.Local() && err == nil && st.started == id.Started && st.state == 'T'
+	return st.state, err == nil && st.started == id.Started && !st.dead(), err
 }
 
 // Signal signals the process if it is alive; if not, the error wraps ESRCH.
