@@ -77,6 +77,8 @@ type Failure struct {
 	Reason string `codec:"reason"`
 	// FromLoss is set if the job cannot go on without a rank that it has lost.
 	FromLoss bool `codec:"fromloss,omitempty"`
+	// AtStart is set if the part's ranks could not all be started.
+	AtStart bool `codec:"atstart,omitempty"`
 }
 
 // Finished says that nothing of the part is left running.
@@ -122,6 +124,9 @@ func (s *State) hear(node *Node, news *News) {
 		failure := Outcome{RankFailure, news.Failure.Status, news.Failure.Reason}
 		if first := job.Run.FirstLoss; first != nil && news.Failure.FromLoss {
 			failure.Status, failure.Reason = first.Status, first.Reason+"; "+failure.Reason
+		}
+		if news.Failure.AtStart && job.Outcome.Cause == NoCause {
+			job.Run.Unstarted = true
 		}
 		s.stop(job, failure)
 	case news.Finished != nil:

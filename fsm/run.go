@@ -23,6 +23,8 @@ type Run struct {
 	Crashed   int `codec:"crashed"`
 	// Stricken is set if a node died under it, as opposed to leaving or being drained.
 	Stricken bool `codec:"stricken"`
+	// Unstarted is set if the first thing to go wrong was that a rank could not be started.
+	Unstarted bool `codec:"unstarted,omitempty"`
 	// Names lists what its ranks have published.
 	Names []string `codec:"names,omitempty"`
 	// Lost lists the failures that the job has outlived, in order. With Continue,

@@ -12,7 +12,8 @@ import (
 )
 
 // What a rank spawns is a job of its own, tied to the spawner's: that lasts
-// until it has ended, and either fails or is stopped with the other.
+// until it has ended, and either fails or is stopped with the other. But one that
+// cannot start is only an error of the spawner's call, which MPI lets it handle.
 
 // RankID names a rank of one attempt at a job.
 type RankID struct {
@@ -141,6 +142,10 @@ func (s *State) spawnedEnded(child *Job) {
 	parent.Run.Unfinished--
 	if child.Spec.Spawner.Role != nil {
 		s.standInEnded(parent, child)
+		return
+	}
+	if child.Run.Unstarted || child.Run.Since == 0 && child.Outcome.Cause == Verdict {
+		s.settle(parent)
 		return
 	}
 	outcome := child.Outcome

@@ -152,6 +152,17 @@ func TestSpawn(t *testing.T) {
 	})
 }
 
+func TestSpawnThatCannotStartIsAnErrorOfTheCall(t *testing.T) {
+	onEach(t, spawners, "mpimisspawn", func(c *cluster, program string) {
+		const survived = "refused, then spawned"
+		c.try("run", "-n", "1", program, "./absent", "node1,node2").expect(0, "cannot spawn: ./absent: command not found").expectLines(survived)
+		c.try("run", "-n", "1", program, program, "node1:many").expect(0, `the hint "host"`, "many").expectLines(survived)
+		fatal := c.try("run", "-n", "1", program, "./absent", "node1", "fatal")
+		equal(c.t, "the job failed, and said why", fatal.status != 0 && strings.Contains(fatal.stderr, "./absent: command not found"), true)
+		c.expectNoStrays()
+	})
+}
+
 func TestSessions(t *testing.T) {
 	onEach(t, []library{openMPI5}, "mpisession", func(c *cluster, mpisession string) {
 		c.try("run", "-n", "5", mpisession).expect(0).expectLines("all size=5", "even size=3")

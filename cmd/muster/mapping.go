@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"slices"
 	"strings"
 
 	"github.com/muster-hpc/muster/client"
@@ -103,14 +102,11 @@ func (f *runFlags) hostsOf(named alloc.Allocation, nodes []string, restrict bool
 	if policy.By != place.BySeq {
 		return restriction(named, restrict), nil
 	}
-	// One host more than a job may have ranks is enough for it to be refused.
-	enough := cmp.Or((&fsm.Spec{Apps: f.spec.Apps}).Ranks(), place.MaxRanks+1)
-	for i, name := range sequence {
-		turn := 1
-		if policy.Wrap {
-			turn = max(min(named.Counts[i], enough-len(hosts)), 1)
-		}
-		hosts = append(hosts, slices.Repeat([]client.Host{{Name: name}}, turn)...)
+	if policy.Wrap { // one host more than a job may have ranks is enough for it to be refused
+		sequence = named.Round(cmp.Or((&fsm.Spec{Apps: f.spec.Apps}).Ranks(), place.MaxRanks+1))
+	}
+	for _, name := range sequence {
+		hosts = append(hosts, client.Host{Name: name})
 	}
 	return hosts, nil
 }

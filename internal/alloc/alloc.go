@@ -9,6 +9,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 )
 
 // MaxNodes bounds an allocation, and the hosts of one hostlist expression.
@@ -30,6 +31,15 @@ type Allocation struct {
 	Nodes     []Node    // repeats summed, in order of first appearance
 	Sequence  []string  // --host, else the hostfile, entry by entry, spelt as in Nodes
 	Counts    []int     // of each entry in Sequence; 1 where it gives none
+}
+
+// Round returns Sequence with each entry as often as its count says. Once there
+// are enough names for a job's ranks, later entries come only once.
+func (a Allocation) Round(enough int) (names []string) {
+	for i, name := range a.Sequence {
+		names = append(names, slices.Repeat([]string{name}, max(min(a.Counts[i], enough-len(names)), 1))...)
+	}
+	return names
 }
 
 // Sources says where to look for nodes.
@@ -63,7 +73,7 @@ func Find(ctx context.Context, s Sources) (Allocation, error) {
 		from = s.Hostfile
 	}
 	if err == nil && s.Host != "" {
-		found, err = parseHostFlag(s.Host, newPool(found.Nodes, from), s.BareHostIsWhole)
+		found, err = parseHostList(s.Host, "--host", newPool(found.Nodes, from), s.BareHostIsWhole)
 	}
 	if err != nil {
 		return Allocation{Scheduler: scheduler}, err

@@ -1,9 +1,6 @@
 package alloc
 
-import (
-	"errors"
-	"fmt"
-)
+import "fmt"
 
 func readHostfile(path string, within *pool) (Allocation, error) {
 	text, err := readText(path)
@@ -35,7 +32,10 @@ func parseHostfile(path, text string, within *pool) (Allocation, error) {
 	return r.allocation(), nil
 }
 
-func parseHostFlag(list string, within *pool, bareIsWhole bool) (Allocation, error) {
+// ParseHosts reads a list as mpirun's --host would, without regard to any allocation. Errors call it name.
+func ParseHosts(list, name string) (Allocation, error) { return parseHostList(list, name, nil, false) }
+
+func parseHostList(list, name string, within *pool, bareIsWhole bool) (Allocation, error) {
 	r := request{within: within}
 	if !bareIsWhole {
 		r.loneName = 1 // as in Open MPI and MPICH
@@ -47,12 +47,12 @@ func parseHostFlag(list string, within *pool, bareIsWhole bool) (Allocation, err
 				err = r.add(e)
 			}
 			if err != nil {
-				return Allocation{}, fmt.Errorf("--host: %w", err)
+				return Allocation{}, fmt.Errorf("%s: %w", name, err)
 			}
 		}
 	}
 	if len(r.sequence) == 0 {
-		return Allocation{}, errors.New("--host names no hosts")
+		return Allocation{}, fmt.Errorf("%s names no hosts", name)
 	}
 	return r.allocation(), nil
 }

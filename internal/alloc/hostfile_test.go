@@ -79,7 +79,7 @@ func TestUnsafeNamesAreRefused(t *testing.T) {
 		if got, err := parseHostfile("hosts", name, nil); err == nil {
 			t.Errorf("a hostfile of %q gave %s", name, show(got.Nodes))
 		}
-		if got, err := parseHostFlag(name, nil, false); err == nil {
+		if got, err := parseHostList(name, "--host", nil, false); err == nil {
 			t.Errorf("--host %q gave %s", name, show(got.Nodes))
 		}
 	}
@@ -105,7 +105,7 @@ func FuzzHostfile(f *testing.F) {
 			return nil
 		})
 		file, _ := parseHostfile("hosts", text, nil)
-		flag, _ := parseHostFlag(text, newPool(file.Nodes, "hosts"), false)
+		flag, _ := parseHostList(text, "--host", newPool(file.Nodes, "hosts"), false)
 		for _, n := range slices.Concat(file.Nodes, flag.Nodes) {
 			checkSafe(t, n.Name)
 			if n.User != "" {

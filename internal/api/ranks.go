@@ -12,6 +12,7 @@ import (
 const (
 	AwaitKey     transport.Method[string, *fsm.Item]              = "awaitkey"
 	AwaitRun     transport.Method[fsm.RunID, *keeper.Launching]   = "awaitrun"
+	AwaitSpawned transport.Method[fsm.RunID, *keeper.Launching]   = "awaitspawned"
 	AwaitMeeting transport.Method[keeper.Meeting, *pmix.Gathered] = "awaitmeeting"
 	AwaitLoss    transport.Method[LossQuery, *[]proc.Rank]        = "awaitloss"
 	Export       transport.Method[keeper.Exporting, []byte]       = "export"

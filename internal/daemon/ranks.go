@@ -27,6 +27,7 @@ func (r ranks) register(mux *transport.Mux) {
 		return nil, nil
 	})
 	awaited(r.reader, mux, api.AwaitRun, startedRun)
+	awaited(r.reader, mux, api.AwaitSpawned, spawnedRun)
 	awaited(r.reader, mux, api.AwaitMeeting, meet)
 	awaited(r.reader, mux, api.AwaitLoss, func(state *fsm.State, q api.LossQuery) (*[]proc.Rank, error) {
 		job, err := state.LiveRun(q.Run)
@@ -66,6 +67,20 @@ func startedRun(state *fsm.State, run fsm.RunID) (*keeper.Launching, error) {
 		return nil, nil
 	}
 	return nil, fault.NotFound.Errorf("job %d is not running", run.Job)
+}
+
+// spawnedRun is startedRun once every node has started its ranks.
+func spawnedRun(state *fsm.State, run fsm.RunID) (*keeper.Launching, error) {
+	job, err := state.Job(run.Job)
+	switch {
+	case err != nil:
+		return nil, err
+	case job.Outcome.Cause != fsm.NoCause:
+		return nil, fault.Other.Errorf("%s", cmp.Or(job.Outcome.Reason, "the new job was stopped"))
+	case slices.ContainsFunc(job.Run.Parts, func(p fsm.Part) bool { return len(p.PIDs) < p.Ranks }):
+		return nil, nil
+	}
+	return startedRun(state, run)
 }
 
 // launching describes a job's current attempt, for any node.

@@ -3,10 +3,6 @@ package keeper
 import (
 	"context"
 	"errors"
-	"os"
-	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/muster-hpc/muster/fsm"
 	"github.com/muster-hpc/muster/internal/fault"
@@ -23,6 +19,8 @@ type Commons interface {
 	Key(ctx context.Context, key string, wait bool) (fsm.Item, error)
 	// Describe waits for a run to start.
 	Describe(context.Context, fsm.RunID) (Launching, error)
+	// Spawned waits until all the ranks of a spawned run exist, or says why they never will.
+	Spawned(context.Context, fsm.RunID) (Launching, error)
 	// Meet waits until every node of a meeting has put its key.
 	Meet(context.Context, Meeting) (pmix.Gathered, error)
 	Export(context.Context, Exporting) ([]byte, error)
@@ -74,41 +72,4 @@ func (p *part) lookup(query pmix.NameQuery) (found pmix.Publication, err error) 
 			return found, err
 		}
 	}
-}
-
-// hostsIn reads a hint such as a,b:2 into a name for each slot. The names that
-// a rank knows its own host by stand for this node, which may share it with others.
-func (p *part) hostsIn(hint string) (names []string) {
-	const mostSlots = 1 << 12
-	here, _ := os.Hostname()
-	for entry := range strings.FieldsSeq(strings.ReplaceAll(hint, ",", " ")) {
-		slots := 1
-		if name, count, _ := strings.Cut(entry, ":"); count != "" {
-			if n, err := strconv.Atoi(count); err == nil && n > 0 { // else it is no node's name, and is refused
-				entry, slots = name, min(n, mostSlots)
-			}
-		}
-		if entry == "localhost" || entry == here {
-			entry = p.config.Name
-		}
-		names = append(names, slices.Repeat([]string{entry}, slots)...)
-	}
-	return names
-}
-
-// spawnJob returns once the new job has its nodes. Its Hosts are still the rank's hints.
-func (p *part) spawnJob(spawn fsm.Spawn) (Launching, error) {
-	// Open MPI passes on its whole environment, with what holds only for this rank on this node.
-	ours := namesOf(pmix.Defaults("", false))
-	for i := range spawn.Apps {
-		spawn.Apps[i].Env = slices.DeleteFunc(spawn.Apps[i].Env, ours.match)
-	}
-	for i, hints := range spawn.Hosts {
-		spawn.Hosts[i] = p.hostsIn(strings.Join(hints, ","))
-	}
-	result, err := p.config.Commons.Commit(p.stopping, &spawn)
-	if err != nil {
-		return Launching{}, err
-	}
-	return p.config.Commons.Describe(p.stopping, fsm.RunID{Job: result.Job})
 }

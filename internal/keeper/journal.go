@@ -42,12 +42,14 @@ func (j *journal) add(news fsm.News) {
 	if routine := news.Started != nil || news.Exited != nil && news.Exited.Code == 0; !routine {
 		j.flushLocked()
 	} else if j.delay == nil {
-		j.delay = time.AfterFunc(routineDelay, func() {
-			j.mu.Lock()
-			defer j.mu.Unlock()
-			j.flushLocked()
-		})
+		j.delay = time.AfterFunc(routineDelay, j.flush)
 	}
+}
+
+func (j *journal) flush() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.flushLocked()
 }
 
 func (j *journal) flushLocked() {

@@ -153,7 +153,7 @@ func (p *part) run() {
 	}
 	var running sync.WaitGroup
 	if err := p.startRanks(job, scratch, &running); err != nil && p.stopping.Err() == nil {
-		p.fail(startStatus(err), "%v (on %s)", err, p.config.Name)
+		p.report(fsm.News{Failure: &fsm.Failure{Status: startStatus(err), Reason: fmt.Sprintf("%v (on %s)", err, p.config.Name), AtStart: true}})
 	}
 	p.noteStarted()
 	running.Wait()
@@ -264,6 +264,9 @@ func (p *part) noteStarted() {
 	}
 	if pids != nil {
 		p.report(fsm.News{Started: &fsm.Started{PIDs: pids, Seats: p.seats}})
+	}
+	if p.launch.Spec.Spawner != nil { // which waits for that
+		p.journal.flush()
 	}
 }
 

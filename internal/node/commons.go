@@ -65,6 +65,10 @@ func (c commons) Describe(ctx context.Context, run fsm.RunID) (keeper.Launching,
 	return await(ctx, c, api.AwaitRun, run)
 }
 
+func (c commons) Spawned(ctx context.Context, run fsm.RunID) (keeper.Launching, error) {
+	return await(ctx, c, api.AwaitSpawned, run)
+}
+
 func (c commons) Meet(ctx context.Context, meeting keeper.Meeting) (pmix.Gathered, error) {
 	return await(ctx, c, api.AwaitMeeting, meeting)
 }
