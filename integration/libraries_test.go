@@ -157,6 +157,11 @@ func TestSpawnThatCannotStartIsAnErrorOfTheCall(t *testing.T) {
 		const survived = "refused, then spawned"
 		c.try("run", "-n", "1", program, "./absent", "node1,node2").expect(0, "cannot spawn: ./absent: command not found").expectLines(survived)
 		c.try("run", "-n", "1", program, program, "node1:many").expect(0, `the hint "host"`, "many").expectLines(survived)
+		if several := c.try("run", "-n", "2", program, "./absent", "node1"); strings.HasSuffix(program, openMPI4.name) {
+			several.expect(1, "./absent: command not found", "would not tell the other ranks")
+		} else {
+			several.expect(0).expectLines(survived, survived)
+		}
 		fatal := c.try("run", "-n", "1", program, "./absent", "node1", "fatal")
 		equal(c.t, "the job failed, and said why", fatal.status != 0 && strings.Contains(fatal.stderr, "./absent: command not found"), true)
 		c.expectNoStrays()

@@ -38,8 +38,11 @@ func (s *server) mux() *transport.Mux {
 	forRank(s, mux, pmix.Unpublish, asker, func(r *rank, q pmix.NameQuery) (transport.None, error) {
 		return transport.None{}, r.part.unpublish(r.part.id, q.Name)
 	})
-	forRank(s, mux, pmix.Spawn, func(op fsm.Spawn) fsm.RankID { return op.Spawner.By }, func(r *rank, op fsm.Spawn) (fsm.RunID, error) {
-		child, err := r.part.spawnJob(op)
+	forRank(s, mux, pmix.Spawn, func(q pmix.Spawning) fsm.RankID { return q.Op.Spawner.By }, func(r *rank, q pmix.Spawning) (fsm.RunID, error) {
+		child, err := r.part.spawnJob(q.Op)
+		if err != nil && q.Secretive && r.part.launch.Map.Size() > 1 {
+			r.part.fail(fsm.StatusFailed, "a spawn by rank %d failed, and Open MPI 4 would not tell the other ranks", r.number)
+		}
 		if err == nil {
 			err = s.introduce(r.part, child)
 		}

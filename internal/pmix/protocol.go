@@ -43,7 +43,7 @@ const (
 	Publish   transport.Method[Publication, transport.None] = "publish"
 	Lookup    transport.Method[NameQuery, Publication]      = "lookup"
 	Unpublish transport.Method[NameQuery, transport.None]   = "unpublish"
-	Spawn     transport.Method[fsm.Spawn, fsm.RunID]        = "spawn"
+	Spawn     transport.Method[Spawning, fsm.RunID]         = "spawn"
 )
 
 // Hardware asks a libhwloc to describe the host in a file of XML.
@@ -126,4 +126,11 @@ type NameQuery struct {
 	Name    string
 	Wait    bool          // for it to be published
 	Timeout time.Duration // of the wait; 0 for none
+}
+
+// Spawning is a rank's request for another job.
+type Spawning struct {
+	Op fsm.Spawn
+	// Secretive is set for Open MPI 4, whose root keeps an error from the call's other ranks, so they wait for ever.
+	Secretive bool
 }

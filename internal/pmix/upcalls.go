@@ -144,7 +144,7 @@ func (s *server) group(operation int32, name *byte, procs *cProc, count uintptr,
 	return statusOK
 }
 
-func (s *server) spawn(p *cProc, _, _ uintptr, apps *cApp, count, done, data uintptr) status {
+func (s *server) spawn(p *cProc, directives *cInfo, directiveCount uintptr, apps *cApp, count, done, data uintptr) status {
 	spawn := fsm.Spawn{Spawner: fsm.Spawner{By: s.rankID(p), Library: s.Library}}
 	for _, app := range unsafe.Slice(apps, count) {
 		made := fsm.App{Argv: texts(app.argv), Ranks: int(app.ranks), Env: texts(app.env), Dir: unix.BytePtrToString(app.dir)}
@@ -164,8 +164,10 @@ func (s *server) spawn(p *cProc, _, _ uintptr, apps *cApp, count, done, data uin
 	if strangerConnected() {
 		return statusNoPermission
 	}
+	personality := find(unsafe.Slice(directives, directiveCount), "pmix.pers")
+	secretive := personality != nil && personality.kind == typeString && personality.text() == "ompi" // version 5 says ompi5
 	go func() {
-		run, result := ask(s, Spawn, spawn)
+		run, result := ask(s, Spawn, Spawning{spawn, secretive})
 		child := new(s.proc(fsm.RankID{Run: run, Rank: proc.RankWildcard}))
 		purego.SyscallN(done, uintptr(result), uintptr(unsafe.Pointer(&child.nspace)), data)
 		runtime.KeepAlive(child)
