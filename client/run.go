@@ -53,10 +53,13 @@ type RunSpec struct {
 	JobOptions
 	Apps []App
 	// MapBy is as for --map-by: slot (the default), node, ppr:2:package:PE=4 and so on.
+	// Adding :rank=node stands for --rank-by node, and :hwtcpus for --use-hwthread-cpus.
 	MapBy         string
 	Oversubscribe bool
 	// BindTo is none, core, numa, package or hwthread. By default only MapBy binds ranks.
 	BindTo string
+	// ReportBindings starts each rank's stderr with where it is bound.
+	ReportBindings bool
 	// Slots may name the cores of each rank instead, as after slot= in a rankfile.
 	Slots []string
 	// Restarts is how many times the job starts again after losing a node.
@@ -120,7 +123,7 @@ func (c *Client) fit(ctx context.Context, run *RunSpec) (spec fsm.Spec, ranks pr
 	if spec.OnRankFailure = fsm.Tolerance(tolerance); spec.OnRankFailure == fsm.Continue && run.Restarts > 0 {
 		return spec, ranks, fault.Invalid.Errorf("a job that continues without its lost ranks cannot also restart")
 	}
-	spec.Slots = run.Slots
+	spec.Slots, spec.ReportBindings = run.Slots, run.ReportBindings
 	spec.Policy.Oversubscribe = spec.Policy.Oversubscribe || run.Oversubscribe
 	spec.Apps, spec.Restarts, spec.Stdin, spec.Parent = slices.Clone(run.Apps), run.Restarts, run.Stdin, run.Parent
 	for i, app := range spec.Apps {

@@ -79,6 +79,8 @@ type Spec struct {
 	OnRankFailure Tolerance `codec:"onfailure,omitempty"`
 	// Slots holds each rank's cores as a rankfile names them. Where it names none, Binding holds.
 	Slots []string `codec:"slots,omitempty"`
+	// ReportBindings starts each rank's stderr with where it is bound.
+	ReportBindings bool `codec:"report,omitempty"`
 }
 
 // Ranks returns the number of ranks asked for, or 0 for one in every slot.

@@ -104,8 +104,8 @@ func (op *Spawn) sequence(s *State, spec *Spec) (hosts []Host, _ error) {
 
 func (j *Job) spawnSpec(apps []App, spawner *Spawner) Spec {
 	// It cannot wait for slots, since its spawner holds some and waits for it.
-	spec := Spec{Apps: apps, Dir: j.Spec.Dir, Env: j.Spec.Env, Grace: j.Spec.Grace, Binding: j.Spec.Binding,
-		Policy: place.Policy{Oversubscribe: true, Cores: j.Spec.Policy.Cores}, Spawner: spawner}
+	spec := Spec{Apps: apps, Dir: j.Spec.Dir, Env: j.Spec.Env, Grace: j.Spec.Grace, Binding: j.Spec.Binding, ReportBindings: j.Spec.ReportBindings,
+		Policy: place.Policy{Oversubscribe: true, Cores: j.Spec.Policy.Cores, Threads: j.Spec.Policy.Threads}, Spawner: spawner}
 	for _, host := range j.Spec.Hosts {
 		if !slices.ContainsFunc(spec.Hosts, func(h Host) bool { return h.Node == host.Node }) {
 			spec.Hosts = append(spec.Hosts, host)

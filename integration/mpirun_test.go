@@ -43,7 +43,7 @@ func TestMpirunFlags(t *testing.T) {
 		c.try(slices.Concat([]string{"run"}, strings.Fields(test.flags), []string{"sh", "-c", test.script})...).expect(0).expectLines(test.want...)
 	}
 	c.try("run", "--tag-output", "-n", "1", "sh", "-c", "echo out; echo err >&2").expect(0, "[15,0]<stderr>:err").expectLines("[15,0]<stdout>:out")
-	c.try("run", "--report-bindings", "true").expect(125, "--report-bindings is not implemented")
+	c.try("run", "--display-map", "true").expect(125, "--display-map is not implemented")
 	c.try("run", "--bind-to", "l3cache", "true").expect(125, "l3cache is not implemented")
 	c.try("run", "-wdir", "missing", "true").expect(125, "missing")
 }
@@ -129,6 +129,21 @@ func TestHybridMappingsFitTheHost(t *testing.T) {
 		equal(t, "distinct seats of "+mapBy, len(slices.Compact(slices.Sorted(slices.Values(seats)))), parts)
 		equal(t, "lines of a dry run", strings.Count(c.run("run", "--local", "2", "--slots", "1024", "--dry-run", "--map-by", mapBy), "\n"), 1+2*parts)
 	}
+}
+
+func TestReportedBindingsAreTheRanksOwn(t *testing.T) {
+	t.Parallel()
+	c := up(t, 1)
+	for flags, want := range map[string]string{
+		"--bind-to none": "is not bound, and may use CPUs %s\n",
+		"--bind-to core": "(CPUs %s)\n",
+		fmt.Sprint("--use-hwthread-cpus --map-by slot:PE=", topology.Shape().Threads): "(CPUs %s)\n",
+	} {
+		ran := c.try(append(strings.Fields("run -n 1 --report-bindings "+flags), "sh", "-c", printCPUs)...)
+		ran.expect(0, "rank 0 on node0 ", fmt.Sprintf(want, strings.TrimSpace(ran.stdout)))
+	}
+	c.run("node", "add", "node1")
+	c.try("run", "-n", "3", "--rank-by", "node", "sh", "-c", "echo $MUSTER_RANK $MUSTER_NODE").expect(0).expectLines("0 node0", "1 node1", "2 node0")
 }
 
 func TestRankfileBindsToItsCores(t *testing.T) {

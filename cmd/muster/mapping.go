@@ -40,6 +40,7 @@ func (f *runFlags) dryRun(ctx context.Context) error {
 		names[i], vpids[plan.Name] = plan.Name, proc.Vpid(i)
 		shape := topology.Shape()
 		if request.Local == 0 {
+			shape.Threads = max(shape.Threads, plan.CPUs, plan.Slots)
 			shape.Cores = max(shape.Cores, plan.CPUs, plan.Slots)
 		}
 		nodes = append(nodes, policy.Offer(place.Node{Vpid: proc.Vpid(i), Slots: cmp.Or(plan.Slots, runtime.NumCPU()), Shape: shape}))
@@ -96,6 +97,9 @@ func (f *runFlags) hostsOf(named alloc.Allocation, nodes []string, restrict bool
 		}
 		if binding, _ := place.ParseBinding(f.spec.BindTo); f.spec.BindTo != "" && binding != place.ToCore && cmp.Or(f.spec.Slots...) != "" {
 			return nil, fmt.Errorf("%s binds ranks to cores, so it cannot go with --bind-to %s", f.rankfile, f.spec.BindTo)
+		}
+		if f.threads && cmp.Or(f.spec.Slots...) != "" {
+			return nil, fmt.Errorf("%s binds ranks to cores, so it cannot go with --use-hwthread-cpus", f.rankfile)
 		}
 	}
 	policy, _ := place.ParsePolicy(f.spec.MapBy)

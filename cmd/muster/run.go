@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -24,7 +25,8 @@ type runFlags struct {
 	mpiexec                bool // the executable was called by that name
 	tagOutput, prependRank bool
 	stdin                  string
-	rankfile               string
+	rankfile, rankBy       string
+	threads                bool
 	dry, version           bool
 }
 
@@ -35,7 +37,7 @@ func runCommand(mpiexec bool) *cobra.Command {
 		Long: "Run a parallel job. With no cluster running, or with --local, start one and stop it when the job ends.\n\n" +
 			"It also takes these flags of mpirun and Hydra, with one dash or two, and refuses any other:\n" +
 			"  -np N   -N N   -ppn N   -H LIST   -hosts LIST   -f FILE   -machinefile FILE   -wdir DIR   -l\n" +
-			"  -x NAME[=VALUE]   -env NAME VALUE   -genv NAME VALUE   --mca NAME VALUE   --allow-run-as-root",
+			"  -x NAME[=VALUE]   -env NAME VALUE   -genv NAME VALUE   --mca NAME VALUE   --prtemca NAME VALUE   --allow-run-as-root",
 		Example: "  muster run --local 3 -n 6 hostname\n  muster run -n 1 ./master : -n 7 ./worker",
 		Args:    cobra.ArbitraryArgs, DisableFlagParsing: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -71,6 +73,9 @@ func runCommand(mpiexec bool) *cobra.Command {
 	flags.BoolVar(&f.tagOutput, "tag-output", false, "start each line with [JOB,RANK]<stdout>:, as Open MPI does")
 	flags.BoolVar(&f.prependRank, "prepend-rank", false, "start each line with [RANK], as Hydra does")
 	flags.StringVar(&f.spec.MapBy, "map-by", "slot", place.Mappings+"; add :PE=N for N cores a rank")
+	flags.StringVar(&f.rankBy, "rank-by", "", "number the mapped ranks in this `order`: slot, node, core or fill")
+	flags.BoolVar(&f.threads, "use-hwthread-cpus", false, "have PE=N count hardware threads, not cores")
+	flags.BoolVar(&f.spec.ReportBindings, "report-bindings", false, "say on stderr where each rank is bound")
 	flags.BoolVar(&f.spec.Oversubscribe, "oversubscribe", false, "start at once, even with more ranks than free slots")
 	flags.IntVar(&f.spec.Restarts, "restarts", 0, "start again up to `N` times when a node is lost")
 	flags.StringVar(&f.rankfile, "rankfile", "", "a `file` that names each rank's host and cores, as for Open MPI")
@@ -131,6 +136,14 @@ func (f *runFlags) label() func(proc.Name, bool) string {
 }
 
 func (f *runFlags) complete() (err error) {
+	if f.threads {
+		f.spec.MapBy += ":hwtcpus"
+	}
+	if f.rankBy != "" && len(f.spec.Apps) > 1 {
+		return errors.New("--rank-by is not implemented for several programs; use --rankfile")
+	} else if f.rankBy != "" {
+		f.spec.MapBy += ":rank=" + f.rankBy
+	}
 	policy, err := place.ParsePolicy(f.spec.MapBy) // before a cluster is started for it
 	if err != nil {
 		return err

@@ -97,7 +97,7 @@ func (s *seat) addRanks(spec *fsm.Spec, n int) {
 
 // slotsFor returns how many slots n ranks take: one each, or with PE their cores' share, if that is more.
 func (s *seat) slotsFor(spec *fsm.Spec, n int) int {
-	return max(n, ceilDiv(n*spec.Policy.Cores*s.Slots, cmp.Or(s.Shape.Cores, s.Slots)))
+	return max(n, ceilDiv(n*spec.Policy.Cores*s.Slots, cmp.Or(spec.Policy.CPUsOf(s.Shape), s.Slots)))
 }
 
 // ranksIn is the inverse of slotsFor.

@@ -53,9 +53,24 @@ func (r *rank) spawn(app *fsm.App, env []string, files []uintptr) (err error) {
 	p := r.part
 	spec := p.command(app, env)
 	spec.Files = files
+	if p.launch.Spec.ReportBindings {
+		p.output.note(r.number, r.describeSeat())
+	}
 	if r.seat.Bound() {
 		spec.CPUs = r.seat.CPUs.Numbers()
 	}
 	r.process, err = spawn(p.stopping, p.lease, spec)
 	return err
+}
+
+func (r *rank) describeSeat() string {
+	p, number, seat := r.part, r.number, r.seat
+	if p.role() != nil {
+		number = p.launch.Spec.Spawner.By.Rank
+	}
+	who := fmt.Sprintf("rank %d on %s", number, p.config.Name)
+	if !seat.Bound() {
+		return fmt.Sprintf("%s is not bound, and may use CPUs %s", who, seat.CPUs)
+	}
+	return fmt.Sprintf("%s is bound to package %s, core %s (CPUs %s)", who, seat.Packages, seat.Cores, seat.CPUs)
 }

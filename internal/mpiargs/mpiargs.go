@@ -47,6 +47,8 @@ type reading struct {
 	program *Program
 	hosts   map[int][]string // as given for each program, by its number
 	hydra   bool             // a flag that only Hydra has names hosts or counts
+
+	defaultMapping string
 }
 
 // option is one of mpirun's flags. Any may be spelt with one dash or two.
@@ -92,6 +94,8 @@ func lookup(name string) (option, bool) {
 		return option{2, true, func(r *reading, v []string) error { return r.parameter("OMPI_MCA_", v) }}, true
 	case "pmixmca":
 		return option{2, true, func(r *reading, v []string) error { return r.parameter("PMIX_MCA_", v) }}, true
+	case "prtemca":
+		return option{2, false, (*reading).launcherParameter}, true
 	case "N", "npernode":
 		return as(1, "--map-by=ppr:%s:node"), true
 	case "npersocket":
@@ -171,13 +175,16 @@ func (p Parser) variables() (flags []string) {
 	if flag, ok := oversubscribeFlag(value); ok {
 		flags = append(flags, flag)
 	}
-	if value, _ := p.LookupEnv("PRTE_MCA_rmaps_default_mapping_policy"); strings.EqualFold(value, ":oversubscribe") {
+	if value, _ := p.LookupEnv("PRTE_MCA_" + mappingParameter); strings.EqualFold(value, ":oversubscribe") {
 		flags = append(flags, "--oversubscribe")
 	}
 	return flags
 }
 
-const oversubscribeParameter = "rmaps_base_oversubscribe"
+const (
+	oversubscribeParameter = "rmaps_base_oversubscribe"
+	mappingParameter       = "rmaps_default_mapping_policy"
+)
 
 func oversubscribeFlag(value string) (flag string, ok bool) {
 	on, ok := map[string]bool{"1": true, "true": true, "yes": true, "0": false, "false": false, "no": false}[strings.ToLower(value)]
@@ -328,9 +335,29 @@ func (r *reading) parameter(prefix string, values []string) error {
 	// These frameworks are mpirun's own, so the setting would do nothing here.
 	framework, _, _ := strings.Cut(values[0], "_")
 	if slices.Contains([]string{"plm", "ras", "rmaps", "odls"}, framework) || values[0] == "hwloc_base_binding_policy" {
-		return fmt.Errorf("%s is not implemented: it steers mpirun itself; see --launcher, --map-by, --oversubscribe and --bind-to", values[0])
+		return steersLauncher(values[0])
 	}
 	return set(r.shared(), prefix+values[0], values[1])
+}
+
+// launcherParameter takes those of PRRTE's that are the default of a flag, which overrides them.
+func (r *reading) launcherParameter(values []string) error {
+	switch name, value := values[0], values[1]; name {
+	case mappingParameter:
+		mapping, crowded := strings.CutSuffix(strings.ToLower(value), ":oversubscribe")
+		if r.defaultMapping = value; crowded { // which outlasts another mapping
+			r.defaultMapping, r.line.Flags = mapping, slices.Insert(r.line.Flags, 0, "--oversubscribe")
+		}
+	case "hwloc_default_binding_policy":
+		r.line.Flags = slices.Insert(r.line.Flags, 0, "--bind-to="+value)
+	default:
+		return steersLauncher(name)
+	}
+	return nil
+}
+
+func steersLauncher(parameter string) error {
+	return fmt.Errorf("%s is not implemented: it steers mpirun itself; see --launcher, --map-by, --oversubscribe and --bind-to", parameter)
 }
 
 func set(env *[]string, name, value string) error {

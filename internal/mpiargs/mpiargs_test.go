@@ -52,7 +52,7 @@ func TestParse(t *testing.T) {
 		"-N 2 --map-by node a":                    "the flags ask for two mappings, --map-by=ppr:2:node and --map-by=node",
 		"-l --tag-output a":                       "--tag-output cannot go with -l or --prepend-rank",
 		"tr : x":                                  "[] [{[tr : x] 0  []}]",
-		"--report-bindings a":                     "the flag --report-bindings is not implemented; see `muster run --help`",
+		"--display-map a":                         "the flag --display-map is not implemented; see `muster run --help`",
 		"-nolocal a":                              "the flag -nolocal is not implemented; see `muster run --help`",
 		"-n 1 a : -host h -n 1 b":                 "--host after a colon is implemented only if each program names one host; else put it before the first, or use --rankfile",
 		"a : -n 1 b":                              "with several programs, each needs its -n",
@@ -78,5 +78,20 @@ func TestMpiexecSplitsAtAnyColon(t *testing.T) {
 func TestLauncherParametersAreRefused(t *testing.T) {
 	if got := parse("--mca plm_rsh_agent rsh a", false); !strings.HasPrefix(got, "--mca plm_rsh_agent is not implemented") {
 		t.Error(got)
+	}
+}
+
+func TestPRRTEParametersAreDefaults(t *testing.T) {
+	const mapping, binding = "--prtemca rmaps_default_mapping_policy ", "--prtemca hwloc_default_binding_policy "
+	for line, want := range map[string]string{
+		mapping + ":oversubscribe -N 2 a":                   "[--oversubscribe --map-by=ppr:2:node] ",
+		mapping + "node a":                                  "[--map-by=node] ",
+		"--map-by slot " + mapping + "node:oversubscribe a": "[--oversubscribe --map-by=slot] ",
+		"-l " + binding + "core a":                          "[--bind-to=core --prepend-rank] ",
+		"--prtemca plm_ssh_agent rsh a":                     "--prtemca plm_ssh_agent is not implemented",
+	} {
+		if got := parse(line, false); !strings.HasPrefix(got, want) {
+			t.Errorf("%s\n got %s\nwant %s", line, got, want)
+		}
 	}
 }

@@ -61,6 +61,8 @@ func (r *reading) settleMapping() error {
 	switch {
 	case len(mappings) > 1:
 		return fmt.Errorf("the flags ask for two mappings, %s and %s", mappings[0], mappings[1])
+	case len(mappings) == 0 && r.defaultMapping != "":
+		l.Flags = append(l.Flags, mapBy+r.defaultMapping)
 	case !r.hydra: // which has no limit of slots, and goes round its hosts until all ranks are placed
 	case len(mappings) == 0:
 		l.Flags = append(l.Flags, mapBy+"seq:wrap")

@@ -31,6 +31,18 @@ type Policy struct {
 	Across Binding `codec:"a,omitempty"`
 	// Cores is how many each rank is bound to, if the job says: Open MPI's PE.
 	Cores int `codec:"c,omitempty"`
+	// Threads makes Cores count hardware threads: Open MPI's HWTCPUS.
+	Threads bool `codec:"t,omitempty"`
+	// Rank numbers the ranks anew, once each node has its share.
+	Rank Ranking `codec:"r,omitempty"`
+}
+
+// CPU returns what PE counts.
+func (p Policy) CPU() Binding {
+	if p.Threads {
+		return ToThread
+	}
+	return ToCore
 }
 
 // Mappings lists what [ParsePolicy] takes, for messages.
@@ -38,8 +50,9 @@ const Mappings = "slot, core, numa, package, node, seq, ppr:N:node or ppr:N:pack
 
 // ParsePolicy reads the argument of --map-by in any letter case: slot (or
 // nothing), a part of a node as for [ParseBinding], node, seq, or ppr:N: and node
-// or a part. Any of ":PE=N", ":wrap" and ":oversubscribe" may follow.
-func ParsePolicy(mapBy string) (p Policy, _ error) {
+// or a part. Any of ":PE=N", ":hwtcpus", ":wrap" and ":oversubscribe" may follow,
+// and ":rank=" with the argument of --rank-by.
+func ParsePolicy(mapBy string) (p Policy, err error) {
 	fields := strings.Split(strings.ReplaceAll(strings.ToLower(mapBy), ",", ":"), ":")
 	mapper, modifiers := fields[0], fields[1:]
 	switch level := levelNamed(mapper); {
@@ -56,15 +69,22 @@ func ParsePolicy(mapBy string) (p Policy, _ error) {
 		return Policy{}, fmt.Errorf("unknown mapping %q (want %s)", mapBy, Mappings)
 	}
 	for _, modifier := range modifiers {
+		order, isRank := strings.CutPrefix(modifier, "rank=")
 		switch cores, isPE := strings.CutPrefix(modifier, "pe="); {
 		case isPE:
 			p.Cores = positive(cores)
+		case isRank:
+			if p.Rank, err = p.ranking(order); err != nil {
+				return Policy{}, err
+			}
+		case modifier == "hwtcpus":
+			p.Threads = true
 		case modifier == "wrap":
 			p.Wrap, p.Oversubscribe = true, true
 		case modifier == "oversubscribe":
 			p.Oversubscribe = true
 		default:
-			return Policy{}, fmt.Errorf("mapping %q: %q is not implemented (want PE=N, wrap or oversubscribe)", mapBy, modifier)
+			return Policy{}, fmt.Errorf("mapping %q: %q is not implemented (want PE=N, hwtcpus, wrap or oversubscribe)", mapBy, modifier)
 		}
 	}
 	if err := p.check(); err != nil {
@@ -87,6 +107,12 @@ func (p Policy) String() string {
 	text := p.mapping()
 	if p.Cores != 0 {
 		text += fmt.Sprint(":PE=", p.Cores)
+	}
+	if p.Threads {
+		text += ":hwtcpus"
+	}
+	if p.Rank != AsMapped {
+		text += ":rank=" + p.Rank.String()
 	}
 	if p.Wrap {
 		text += ":wrap"
@@ -141,13 +167,13 @@ func (p Policy) check() error {
 func (p Policy) Binding(bindTo string) (Binding, error) {
 	switch {
 	case bindTo == "" && p.Cores > 0:
-		return ToCore, nil
+		return p.CPU(), nil
 	case bindTo == "":
 		return p.Across, nil
 	}
 	level, err := ParseBinding(bindTo)
-	if p.Cores > 0 && level != ToCore && level != Unbound {
-		return Unbound, fmt.Errorf("PE=%d binds ranks to cores, so it cannot go with --bind-to %s", p.Cores, bindTo)
+	if p.Cores > 0 && level != p.CPU() && level != Unbound {
+		return Unbound, fmt.Errorf("PE=%d binds ranks to %vs, so it cannot go with --bind-to %s", p.Cores, p.CPU(), bindTo)
 	}
 	return level, err
 }

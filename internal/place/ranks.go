@@ -61,11 +61,11 @@ func Ranks(nodes []Node, n int, p Policy) (proc.Map, error) {
 		}
 	}
 	if err != nil && p.Cores > 1 {
-		return proc.Map{}, fmt.Errorf("%w (with PE=%d, a slot needs %[2]d cores)", err, p.Cores)
+		return proc.Map{}, fmt.Errorf("%w (with PE=%d, a slot needs %[2]d %[3]vs)", err, p.Cores, p.CPU())
 	} else if err != nil {
 		return proc.Map{}, err
 	}
-	return proc.NewMap(daemonOfRank), nil
+	return proc.NewMap(p.Rank.renumber(daemonOfRank)), nil
 }
 
 // mapOntoSlots serves BySlot and ByNode, which differ only in order.

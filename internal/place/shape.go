@@ -24,6 +24,14 @@ func (s Shape) count(level Binding) int {
 	return 1
 }
 
+// CPUsOf counts what PE is taken from.
+func (p Policy) CPUsOf(s Shape) int {
+	if p.Threads {
+		return s.Threads
+	}
+	return s.Cores
+}
+
 // Offer returns a node as a job of this policy sees it. With PE, it has no
 // more slots than ranks can have cores of their own there.
 func (p Policy) Offer(node Node) Node {
@@ -31,7 +39,7 @@ func (p Policy) Offer(node Node) Node {
 		node.Shape = Shape{Threads: node.Slots, Cores: node.Slots}
 	}
 	if parts := node.Shape.count(p.Across); p.Cores > 0 {
-		node.Slots = min(node.Slots, node.Shape.Cores/parts/p.Cores*parts)
+		node.Slots = min(node.Slots, p.CPUsOf(node.Shape)/parts/p.Cores*parts)
 	}
 	return node
 }

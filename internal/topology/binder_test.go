@@ -53,6 +53,8 @@ func TestUsherFollowsThePolicy(t *testing.T) {
 		{"ppr:2:socket", "", "", "0-1 0-1 2-3 2-3"},
 		{"ppr:1:socket", "", "0-1", "2-3 0-1"},
 		{"ppr:1:socket:PE=2", "", "", "0-1 2-3"},
+		{"slot:PE=2:hwtcpus", "", "", "0 1 2 3"},
+		{"ppr:1:socket:PE=4:hwtcpus", "", "", "0-1 2-3"},
 		{"slot:PE=3", "", "", "0-2"},
 		{"slot:PE=2", "", "1", "2-3"},
 		{"slot:PE=2", "", "0,2", "1,3"},

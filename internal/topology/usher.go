@@ -43,7 +43,7 @@ func (u *Usher) Take(offset int) (_ proc.Seat, release func(), _ error) {
 		})
 	}
 	if width > len(domains) {
-		return proc.Seat{}, nil, fmt.Errorf("cannot bind to %d cores where there are %d", width, len(domains))
+		return proc.Seat{}, nil, fmt.Errorf("cannot bind to %d %vs where there are %d", width, u.level, len(domains))
 	}
 	seat := b.leastUsed(domains, width, offset).seat()
 	u.seated++
@@ -53,7 +53,7 @@ func (u *Usher) Take(offset int) (_ proc.Seat, release func(), _ error) {
 func (u *Usher) nextPart(parts []layout, offset int) layout {
 	if u.policy.By != place.ByPPR {
 		// An allocation may hold only a few cores of some package.
-		large := slices.DeleteFunc(slices.Clone(parts), func(part layout) bool { return len(part.split(place.ToCore)) < u.policy.Cores })
+		large := slices.DeleteFunc(slices.Clone(parts), func(part layout) bool { return len(part.split(u.policy.CPU())) < u.policy.Cores })
 		if len(large) > 0 {
 			parts = large
 		}
