@@ -14,7 +14,7 @@ import (
 // Past a burst of answers, a daemon gives one to a watch every watchPace. A crowd
 // of watches then gets many changes in each, and leaves the CPU to the writers.
 const (
-	watchPace  = 100 * time.Microsecond
+	watchPace  = 250 * time.Microsecond
 	watchBurst = 2000 * watchPace
 )
 
