@@ -32,7 +32,11 @@ func Values(values []string) (Tasks, error) { return tasklist.FromValues(values)
 func Lines(r io.Reader, name string) (Tasks, error) { return tasklist.ReadLines(r, name) }
 
 // CSV returns a task for each row below the header. Errors call the input name.
+// A first row that looks like units, or a last that looks like totals, is an error.
 func CSV(r io.Reader, name string) (Tasks, error) { return tasklist.ReadCSV(r, name) }
+
+// WholeCSV is [CSV] for an input whose rows are all tasks, whatever they look like.
+func WholeCSV(r io.Reader, name string) (Tasks, error) { return tasklist.ReadWholeCSV(r, name) }
 
 // FarmSpec describes a farm of independent tasks. Its Timeout is each task's.
 // If it has a Name, tasks that an earlier farm of that name has done are skipped,

@@ -99,3 +99,11 @@ func TestFarmStartsItsOwnCluster(t *testing.T) {
 	c.try("logs", "1.0").expect(0, "oops")
 	c.command("retry", "1", "--dir", c.dir).withEnv("MUSTER_DIR="+c.path("other")).start().wait().expect(1, "Give them --dir "+c.dir)
 }
+
+func TestTotalsRowRunsOnlyWhenAskedFor(t *testing.T) {
+	t.Parallel()
+	c := up(t, 1)
+	c.write("cases.csv", "id,n\na,1\nb,2\nTotal,3\n")
+	c.try("farm", "--csv", "cases.csv", "echo", "{id}").expect(125, "cases.csv:4", "--all-rows").expectLines()
+	c.try("farm", "--csv", "cases.csv", "--all-rows", "echo", "{id}").expect(0).expectLines("a", "b", "Total")
+}

@@ -27,6 +27,7 @@ type farmFlags struct {
 	outputFlags
 	spec                       client.FarmSpec
 	array, each, csv, commands string
+	allRows                    bool
 }
 
 func farmCommand() *cobra.Command {
@@ -58,6 +59,7 @@ func farmCommand() *cobra.Command {
 	flags.StringVar(&f.array, "array", "", "a task for each number in `RANGES`, such as 1-100:5,200")
 	flags.StringVar(&f.each, "each", "", "a task for each line of `FILE`")
 	flags.StringVar(&f.csv, "csv", "", "a task for each row of `FILE` below its header")
+	flags.BoolVar(&f.allRows, "all-rows", false, "with --csv, also run a row that looks like units or totals")
 	flags.StringVar(&f.commands, "commands", "", "a shell command on each line of `FILE`")
 	flags.StringVar(&f.spec.Output, "output", "", "write each task's stdout to a `file` such as 'out/{}.txt'")
 	flags.IntVar(&f.spec.CPUs, "cpus", 1, "the CPUs that each task needs")
@@ -91,6 +93,10 @@ func (f *farmFlags) complete(cmd *cobra.Command, args []string) (err error) {
 		return errors.New("--commands takes its commands from the file, so none may follow")
 	case !shell && len(args) == 0:
 		return errors.New("a farm needs a command, as in: muster farm --array 1-10 -- echo {}")
+	case f.allRows && !cmd.Flags().Changed("csv"):
+		return errors.New("--all-rows goes only with --csv")
+	case f.allRows:
+		f.spec.Tasks, err = readTasks(f.csv, client.WholeCSV)
 	case cmd.Flags().Changed("array"):
 		f.spec.Tasks, err = client.Array(f.array)
 	case cmd.Flags().Changed("csv"):

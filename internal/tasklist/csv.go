@@ -13,8 +13,14 @@ const titleRows = 5
 
 // ReadCSV makes a task of each row below the header, which names the columns. The separator is
 // the one that the header uses, or that a first line such as "sep=;" gives. Empty rows and empty
-// unnamed columns are skipped. Errors read "name:line: cause".
-func ReadCSV(r io.Reader, name string) (List, error) {
+// unnamed columns are skipped, and what looks like a row of units or totals is refused. Errors read
+// "name:line: cause".
+func ReadCSV(r io.Reader, name string) (List, error) { return readCSV(r, name, new(margins)) }
+
+// ReadWholeCSV is [ReadCSV] for a file whose rows are all tasks, whatever they look like.
+func ReadWholeCSV(r io.Reader, name string) (List, error) { return readCSV(r, name, nil) }
+
+func readCSV(r io.Reader, name string, m *margins) (List, error) {
 	rows := newRowReader(r, name)
 	h, err := readHeader(rows)
 	if errors.Is(err, io.EOF) {
@@ -31,6 +37,9 @@ func ReadCSV(r io.Reader, name string) (List, error) {
 			if b.list.Count == 0 {
 				return List{}, rows.src.errorAt(h.line, fmt.Errorf("%w below the header", errNoTasks))
 			}
+			if line, err := m.check(); err != nil {
+				return List{}, rows.src.errorAt(line, err)
+			}
 			return b.finish(name)
 		}
 		if b.list.Count < titleRows && h.isTitle(rows, fields) {
@@ -46,6 +55,7 @@ func ReadCSV(r io.Reader, name string) (List, error) {
 		if err != nil {
 			return List{}, rows.refuse(err)
 		}
+		m.see(rows.line, values)
 	}
 }
 
