@@ -17,6 +17,8 @@ int main(int argc, char **argv) {
         int second = MPI_Comm_spawn(argv[0], MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &other, MPI_ERRCODES_IGNORE);
         printf("%s, then %s\n", first ? "refused" : "spawned", second ? "refused" : "spawned");
     }
+    /* MPICH's disconnect lets the child exit while a parent is still connecting to it. */
+    MPI_Barrier(other);
     MPI_Comm_disconnect(&other);
     MPI_Finalize();
     return 0;
