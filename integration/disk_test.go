@@ -78,6 +78,31 @@ func TestVoterWithAFullDisk(t *testing.T) {
 	}
 }
 
+// Opening a log moves its tail to bolt, which takes space.
+func TestDaemonRestartsOnAFullDisk(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	c.mountTmpfs(c.dataDir("node1"), "16m")
+	c.run("up", "--local", "3", "--slots", "2")
+	id := c.detach("sh", "-c", untilReleased)
+	c.awaitRunning(id)
+	value := bytes.Repeat([]byte("x"), 150<<10)
+	c.command("kv", "put", "large", "-").withInput(value).start().wait().expect(0)
+	c.await("the value in its tail", func() bool {
+		tails, _ := filepath.Glob(filepath.Join(c.dataDir("node1"), "raft-*", "raft.tail"))
+		return len(tails) == 1 && fileHas(tails[0], string(value))
+	})
+	free := c.fill(c.dataDir("node1"))
+	c.killDaemon("node1")
+	c.awaitTrouble("node1", "no space left on device")
+	free()
+	c.awaitMended("node1")
+	c.expectUndisturbed(id)
+	c.await("its vote", func() bool { return slices.Contains(c.status().Voters, "node1") })
+	c.killNodes("node2")
+	c.run("kv", "put", "key", "with its log")
+}
+
 func TestOnlyVoterWaitsOutAFullDisk(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)

@@ -159,7 +159,7 @@ func (s *Store) keepRaft() {
 func (s *Store) resumeRaft() {
 	err := disk.Watch(disk.Patience, s.recheckLog, s.noteTrouble)
 	if err == nil {
-		err = disk.Watch(disk.Patience, func() error { return s.startRaft(false, "") }, s.noteTrouble)
+		err = disk.Watch(disk.Patience, func() error { return s.startRaft(s.config.Founder, s.config.Seed) }, s.noteTrouble)
 	}
 	if errors.Is(err, ErrDamaged) || errors.Is(err, fsm.ErrNewerFormat) {
 		s.fail(err)

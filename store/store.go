@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster-hpc/muster/fsm"
 	"github.com/muster-hpc/muster/internal/batch"
+	"github.com/muster-hpc/muster/internal/disk"
 	"github.com/muster-hpc/muster/internal/notify"
 	"github.com/muster-hpc/muster/proc"
 	"github.com/muster-hpc/muster/transport"
@@ -94,9 +95,13 @@ func New(config Config) *Store {
 
 // Start opens the Raft log, if there is one, and begins to follow the cluster.
 func (s *Store) Start() error {
-	if s.config.Founder || HasLog(s.config.Dir) {
+	if s.logged = HasLog(s.config.Dir); s.config.Founder || s.logged {
 		if err := s.startRaft(s.config.Founder, s.config.Seed); err != nil {
-			return err
+			// Opening a log takes space, and the node must not be lost for want of it.
+			if !s.logged || disk.Try(s.config.Dir, trialSize) == nil {
+				return err
+			}
+			s.noteTrouble(err)
 		}
 	}
 	s.tasks.Go(s.keepRaft)
