@@ -150,21 +150,31 @@ func (t *taskPrinter) printTask(ctx context.Context, item api.TaskOutput, s *spa
 			return err
 		}
 		w := tagWriter{out: t.streams[stream], tag: item.Tag, tagged: t.tagged}
-		for end := offset + fsm.Framed(size); offset < end; {
-			frames, err := t.read(ctx, s, item.Output.Segment, offset, end)
-			if err != nil {
-				return err
-			}
-			for data := range spool.Unframe(frames) {
-				if err := w.write(data); err != nil {
-					return err
-				}
-			}
-			offset += int64(len(frames))
-		}
+		end := offset + fsm.Framed(size)
+		err := t.copyStream(ctx, &w, s, item.Output.Segment, offset, end)
 		if w.midLine { // or the next task's tag would not start a line
 			_ = w.out.WriteByte('\n')
 		}
+		if err != nil {
+			return err
+		}
+		offset = end
+	}
+	return nil
+}
+
+func (t *taskPrinter) copyStream(ctx context.Context, w *tagWriter, s *span, segment fsm.SegmentID, offset, end int64) error {
+	for offset < end {
+		frames, err := t.read(ctx, s, segment, offset, end)
+		if err != nil {
+			return err
+		}
+		for data := range spool.Unframe(frames) {
+			if err := w.write(data); err != nil {
+				return err
+			}
+		}
+		offset += int64(len(frames))
 	}
 	return nil
 }

@@ -8,11 +8,11 @@ import (
 	"testing"
 )
 
-// farmToDamage stores on node1 and node2 the words that farmedWords returns. The third task prints several reads' worth.
+// farmToDamage stores on node1 and node2, in order, the words that farmedWords returns. The third task prints several reads' worth.
 func farmToDamage(t *testing.T) *cluster {
 	t.Parallel()
 	c := up(t, 4)
-	c.tryFarm("0-4", "echo {} >> ran; [ {} != 2 ] || yes | head -n 1500000; echo word{}", "--host", "node1").expect(0)
+	c.tryFarm("0-4", "echo {} >> ran; [ {} != 2 ] || yes | head -n 1500000; echo word{}", "--host", "node1", "--max-running", "1").expect(0)
 	equal(t, "holders", fmt.Sprint(c.holders()), "[node1 node2]")
 	return c
 }
@@ -94,4 +94,46 @@ func TestResumingElsewhereKeepsEachFrameFromASoundCopy(t *testing.T) {
 	c.damage("node2", "word3")
 	c.upWith(onHosts("x")).expect(0)
 	equal(t, "the output is right", c.run("logs", "1") == farmedWords(), true)
+}
+
+func TestResumingElsewhereMendsBeyondWhatNoCopyHas(t *testing.T) {
+	c := farmToDamage(t)
+	c.run("down")
+	c.damageAround("word0", "word1", "word3")
+	c.upWith(onHosts("x")).expect(0)
+	c.expectOnlyTheFirstTaskLost()
+}
+
+func TestANewCopyMendsBeyondWhatNoCopyHas(t *testing.T) {
+	c := farmToDamage(t)
+	c.damageAround("word0", "word1", "word4")
+	c.run("node", "drain", "node2")
+	c.await("a third copy", func() bool { return strings.Contains(c.try("logs", "1.0").stderr, "the copy on node3 is damaged") })
+	for _, node := range []string{"node1", "node2"} {
+		check(t, os.Remove(c.spoolFiles(node)[0]))
+	}
+	c.expectOnlyTheFirstTaskLost()
+}
+
+// damageAround changes one word in both copies, and one more in each.
+func (c *cluster) damageAround(both, first, second string) {
+	for node, word := range map[string]string{"node1": first, "node2": second} {
+		c.damage(node, both)
+		c.damage(node, word)
+	}
+}
+
+func (c *cluster) expectOnlyTheFirstTaskLost() {
+	c.t.Helper()
+	rest := c.try("logs", "1").expect(125, "for task 0 of job 1")
+	equal(c.t, "the rest is printed", rest.stdout == strings.TrimPrefix(farmedWords(), "word0\n"), true)
+}
+
+func TestATagStartsALineAfterDamagedOutput(t *testing.T) {
+	t.Parallel()
+	c := up(t, 1)
+	c.tryFarm("0-1", "[ {} = 1 ] || head -c 3000000 /dev/zero; echo word{}").expect(0)
+	c.damage("node0", "word0")
+	rest := c.try("logs", "1", "--tag").expect(125, "for task 0 of job 1")
+	equal(t, "the next task has its own line", strings.HasSuffix(rest.stdout, "\n1\tword1\n"), true)
 }

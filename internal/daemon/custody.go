@@ -35,6 +35,8 @@ const (
 	// methodStore returns the length of the callee's copy.
 	methodStore   transport.Method[segmentPiece, int64]               = "store"
 	methodReadOwn transport.Method[api.SegmentQuery, transport.Cargo] = "ownsegment"
+	// methodSkip is spool.Dir.Skip, for the callee's copy.
+	methodSkip transport.Method[api.SegmentQuery, int64] = "skipdamage"
 )
 
 // custody keeps tasks' output on two nodes.
@@ -54,6 +56,9 @@ func (c *custody) register(mux *transport.Mux) {
 		return size, err
 	})
 	methodReadOwn.Handle(mux, c.readOwn)
+	methodSkip.Handle(mux, func(_ context.Context, q api.SegmentQuery) (int64, error) {
+		return c.spool.Skip(q.Segment, q.Offset), nil
+	})
 	api.ReadSegment.Handle(mux, c.read)
 }
 
@@ -190,11 +195,19 @@ func (c *custody) nextPiece(ctx context.Context, q api.SegmentQuery) ([]byte, er
 	if q.Size == 0 {
 		return nil, nil
 	}
-	data, err := c.fetch(ctx, q, slices.Compact(slices.Insert(c.sources(q.Segment), 0, c.member)))
-	if errors.Is(err, fault.Damaged) {
-		return c.readUnchecked(ctx, q)
+	sources := slices.Compact(slices.Insert(c.sources(q.Segment), 0, c.member))
+	data, err := c.fetch(ctx, q, sources)
+	if !errors.Is(err, fault.Damaged) {
+		return data, err
 	}
-	return data, err
+	for _, member := range sources { // only as far as the next frame that one of them has sound
+		skip, err := askBriefly(ctx, c.endpoint, methodSkip, member, q)
+		if err != nil {
+			return nil, err
+		}
+		q.Size = min(q.Size, skip)
+	}
+	return c.readUnchecked(ctx, q)
 }
 
 func askBriefly[Request, Reply any](ctx context.Context, e *transport.Endpoint, method transport.Method[Request, Reply], member proc.MemberID, request Request) (Reply, error) {

@@ -171,21 +171,32 @@ func (d Dir) Store(id fsm.SegmentID, offset int64, data []byte, sync bool) (int6
 	return max(size, offset+int64(len(data))), err
 }
 
-// Mend writes over the damaged frames of a copy with those of another, as far as one of the two is sound.
+// Mend writes over the damaged frames of a copy with those that another has sound.
 func (d Dir) Mend(id fsm.SegmentID, other Dir) error {
 	for offset, end := int64(0), min(d.Size(id), other.Size(id)); offset < end; {
 		sound := d.readSound(id, offset)
 		if len(sound) == 0 {
 			if sound = other.readSound(id, offset); len(sound) == 0 {
-				return nil
-			}
-			if _, err := d.Store(id, offset, sound, true); err != nil {
+				offset += min(d.Skip(id, offset), other.Skip(id, offset))
+			} else if _, err := d.Store(id, offset, sound, true); err != nil {
 				return err
 			}
 		}
 		offset += int64(len(sound))
 	}
 	return nil
+}
+
+// Skip returns how far after offset a copy's next sound frame begins, or a frame's
+// size if that is less. It tries every byte, as a damaged frame's length may be wrong.
+func (d Dir) Skip(id fsm.SegmentID, offset int64) int64 {
+	stored, _ := Read(d.SegmentFile(id), offset, 2*fsm.FrameSize) // what cannot be read is not sound
+	for n := 1; n < min(len(stored), fsm.FrameSize); n++ {
+		if len(Sound(id, offset+int64(n), stored[n:min(n+fsm.FrameSize, len(stored))])) > 0 {
+			return int64(n)
+		}
+	}
+	return fsm.FrameSize
 }
 
 func (d Dir) readSound(id fsm.SegmentID, offset int64) []byte {

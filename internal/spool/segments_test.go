@@ -2,10 +2,13 @@ package spool
 
 import (
 	"bytes"
+	"cmp"
 	"os"
 	"slices"
 	"strings"
 	"testing"
+
+	"pgregory.net/rapid"
 
 	"github.com/muster-hpc/muster/fsm"
 )
@@ -93,4 +96,44 @@ func TestOnlySoundFramesPass(t *testing.T) {
 			t.Errorf("%s passed", name)
 		}
 	}
+}
+
+func TestMendingKeepsEveryFrameThatEitherCopyHas(t *testing.T) {
+	rapid.Check(t, func(r *rapid.T) {
+		copies := [2]Dir{Dir(t.TempDir()), Dir(t.TempDir())}
+		id := fsm.HandID(1).FirstSegment()
+		var whole bytes.Buffer
+		var frames [][2]int
+		for _, size := range rapid.SliceOfN(rapid.SampledFrom([]int{1, 30, fsm.FrameSize - fsm.FrameHeader}), 1, 6).Draw(r, "sizes") {
+			start := whole.Len()
+			f := framer{to: &whole, id: id, offset: int64(start)}
+			if err := cmp.Or(f.add(strings.NewReader(strings.Repeat("x", size)), int64(size)), f.flush()); err != nil {
+				r.Fatal(err)
+			}
+			frames = append(frames, [2]int{start, whole.Len()})
+		}
+		sound := map[[2]int]bool{}
+		for _, dir := range copies {
+			stored := bytes.Clone(whole.Bytes())
+			for _, frame := range frames {
+				if at := rapid.SampledFrom([]int{-1, 0, 3, fsm.FrameHeader}).Draw(r, "damage"); at < 0 {
+					sound[frame] = true
+				} else {
+					stored[frame[0]+at] ^= 0x10
+				}
+			}
+			if _, err := dir.Store(id, 0, stored, false); err != nil {
+				r.Fatal(err)
+			}
+		}
+		if err := copies[0].Mend(id, copies[1]); err != nil {
+			r.Fatal(err)
+		}
+		mended, _ := os.ReadFile(copies[0].SegmentFile(id))
+		for frame := range sound {
+			if !bytes.Equal(mended[frame[0]:frame[1]], whole.Bytes()[frame[0]:frame[1]]) {
+				r.Fatalf("the frame at %v is not mended", frame)
+			}
+		}
+	})
 }
