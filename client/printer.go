@@ -78,7 +78,9 @@ func (p *printer) add(rank proc.Rank, stream spool.Stream, data []byte) error {
 		delete(p.partial, from)
 	}
 	if whole < len(data) {
-		p.partial[from] = append(held, data[whole:]...)
+		line := bytes.NewBuffer(held) // which doubles, where append would copy a long line five times over
+		line.Write(data[whole:])
+		p.partial[from] = line.Bytes()
 	}
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 
 const (
 	// piecesAhead keeps the rank's node, the daemon between and this client all busy at once.
-	piecesAhead = 4
+	piecesAhead = 8
 	// sharedPieces is shared out among a job's parts. Many parts keep all busy with
 	// one piece each, and more would only take memory here and in the daemon.
 	sharedPieces = 16
