@@ -27,6 +27,7 @@ type scaleTrial struct {
 	all     crowd
 	timeout time.Duration
 	kill    func(names ...string)
+	apart   bool // the nodes are processes, and a killed one takes its CPU time out of the sum
 }
 
 // asked is a replica that is never killed, and is a leaf of the feed in all but the smallest cluster.
@@ -73,7 +74,11 @@ func (s scaleTrial) failover() {
 	head := awaitStatus(s.b, g, "a head", func(client.Status) bool { return true }).Head
 	s.all.close(head)
 	s.kill(head)
-	s.work("failover-to-all", func() {
+	measure := s.work
+	if s.apart {
+		measure = s.time
+	}
+	measure("failover-to-all", func() {
 		s.time("failover", func() {
 			check(s.b, persistently(func() error {
 				_, err := g.Put(s.b.Context(), "key", nil)
@@ -152,7 +157,7 @@ func BenchmarkScaleReal(b *testing.B) {
 	f := newFigures(b)
 	for b.Loop() {
 		var c *cluster
-		s := scaleTrial{figures: f, timeout: 15 * time.Second}
+		s := scaleTrial{figures: f, timeout: 15 * time.Second, apart: true}
 		f.work("form", func() { c = up(b, nodes, "--slots", strconv.Itoa(scaleRanks), "--node-timeout", s.timeout.String()) })
 		pids := c.nodes()
 		s.all, s.kill = dialAll(b, c.dir, nodes), func(names ...string) { // without killNodes's waits, which would hide a failover
