@@ -61,6 +61,16 @@ func TestEveryLibraryAborts(t *testing.T) {
 	})
 }
 
+// Open MPI 5's ranks abort as soon as a peer's connection breaks.
+func TestCrashIsNotBlamedOnItsPeers(t *testing.T) {
+	onEach(t, openMPIs, "mpiabort", func(c *cluster, mpiabort string) {
+		for range 3 {
+			c.try("run", "-n", "5", mpiabort, "kill").expect(137, "rank 4 on node2 was killed by SIGKILL")
+		}
+		c.try("run", "-n", "5", mpiabort, "14").expect(14, "rank 4", "MPI_Abort") // the code that they use
+	})
+}
+
 func TestMPICHsSharedMemoryIsRemoved(t *testing.T) {
 	mpihold := mpich5.build(t, "mpihold")
 	c := up(t, 1)

@@ -40,25 +40,25 @@ type Exporting struct {
 	Node proc.Vpid
 }
 
-func (p *part) publish(publication pmix.Publication) error {
-	_, err := p.config.Commons.Commit(p.stopping, &fsm.Publish{Run: p.id, Name: publication.Name, Value: proc.ValueOf(wire.Marshal(&publication))})
+func (r *rank) publish(publication pmix.Publication) error {
+	_, err := r.part.config.Commons.Commit(r.asking, &fsm.Publish{Run: r.part.id, Name: publication.Name, Value: proc.ValueOf(wire.Marshal(&publication))})
 	return err
 }
 
-func (p *part) unpublish(owner fsm.RunID, name string) error {
-	_, err := p.config.Commons.Commit(p.stopping, &fsm.Unpublish{Run: owner, Name: name})
+func (r *rank) unpublish(owner fsm.RunID, name string) error {
+	_, err := r.part.config.Commons.Commit(r.asking, &fsm.Unpublish{Run: owner, Name: name})
 	return err
 }
 
-func (p *part) lookup(query pmix.NameQuery) (found pmix.Publication, err error) {
-	ctx := p.stopping
+func (r *rank) lookup(query pmix.NameQuery) (found pmix.Publication, err error) {
+	ctx := r.asking
 	if query.Wait && query.Timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, query.Timeout)
 		defer cancel()
 	}
 	for {
-		item, err := p.config.Commons.Key(ctx, fsm.NameKey(query.Name), query.Wait)
+		item, err := r.part.config.Commons.Key(ctx, fsm.NameKey(query.Name), query.Wait)
 		if ctx.Err() != nil {
 			return found, fault.NotFound.Errorf("%q was not published in time", query.Name)
 		} else if err != nil {
@@ -68,7 +68,7 @@ func (p *part) lookup(query pmix.NameQuery) (found pmix.Publication, err error) 
 			return found, err
 		}
 		// Of several readers, it goes to the one that removes it.
-		if err := p.unpublish(found.By.Run, query.Name); !query.Wait || !errors.Is(err, fault.NotFound) {
+		if err := r.unpublish(found.By.Run, query.Name); !query.Wait || !errors.Is(err, fault.NotFound) {
 			return found, err
 		}
 	}

@@ -73,14 +73,23 @@ func (r *rig) Start(spec child.Spec) (child.Process, error) {
 		return nil, &child.StartError{Code: child.CodeNotFound, Message: "missing: not found"}
 	}
 	p := &fakeProcess{rig: r, spec: spec, exited: make(chan struct{})}
-	p.stdin = os.NewFile(uintptr(must(syscall.Dup(int(spec.Files[0])))), "stdin")
-	r.t.Cleanup(func() { _ = p.stdin.Close() })
+	p.stdin = r.inherit(spec.Files[0])
+	if len(spec.Files) > pmiFD {
+		p.pmi = r.inherit(spec.Files[pmiFD])
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.processes = append(r.processes, p)
 	p.pid = len(r.processes)
 	r.events = append(r.events, fmt.Sprint("start ", p.pid))
 	return p, nil
+}
+
+// inherit keeps a descriptor open beyond the process's exit, as one of its children might.
+func (r *rig) inherit(fd uintptr) *os.File {
+	file := os.NewFile(uintptr(must(syscall.Dup(int(fd)))), "inherited")
+	r.t.Cleanup(func() { _ = file.Close() })
+	return file
 }
 
 func (r *rig) process(pid int) *fakeProcess {
@@ -167,6 +176,7 @@ type fakeProcess struct {
 	spec   child.Spec
 	pid    int
 	stdin  *os.File
+	pmi    *os.File
 	once   sync.Once
 	code   int
 	exited chan struct{}

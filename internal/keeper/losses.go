@@ -14,6 +14,9 @@ func (p *part) hearLosses(lost []proc.Rank) {
 	if len(lost) <= len(p.lost) || p.launch.Spec == nil {
 		return
 	}
+	if len(p.lost) == 0 {
+		close(p.firstLoss)
+	}
 	news := lost[len(p.lost):]
 	p.lost = lost
 	go p.tellLosses(news)

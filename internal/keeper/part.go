@@ -50,6 +50,7 @@ type part struct {
 	connected    atomic.Bool   // a rank has, to the server
 	marked       atomic.Bool   // see markSegments
 	allStarted   chan struct{} // closed as started is set
+	firstLoss    chan struct{} // closed as lost is first set
 
 	mu        sync.Mutex
 	grace     time.Duration
@@ -61,7 +62,10 @@ type part struct {
 }
 
 func newPart(config *Config, id fsm.RunID, journal *journal, lease *lease, servers *servers) *part {
-	p := &part{config: config, id: id, journal: journal, lease: lease, input: newInput(), servers: servers, admitted: make(chan struct{}), allStarted: make(chan struct{})}
+	p := &part{
+		config: config, id: id, journal: journal, lease: lease, input: newInput(), servers: servers,
+		admitted: make(chan struct{}), allStarted: make(chan struct{}), firstLoss: make(chan struct{}),
+	}
 	p.stopping, p.tellStop = context.WithCancel(context.Background())
 	p.exchange = &exchange{announce: func(cards []fsm.Card) { p.report(fsm.News{Fenced: &fsm.Fenced{Cards: cards}}) }}
 	p.output = newOutput(config.Spool.RunFile(id), func(err error) {
@@ -103,7 +107,7 @@ func (p *part) prepare(l Launching, nodeTimeout time.Duration) bool {
 	numbers := l.Map.Ranks(l.Node)
 	p.local = make(map[proc.Rank]*rank, len(numbers))
 	for _, number := range numbers {
-		p.local[number] = &rank{part: p, number: number}
+		p.local[number] = newRank(p, number)
 	}
 	p.exchange.open(numbers)
 	if spawner := l.Spec.Spawner; spawner != nil {

@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"context"
 	"errors"
 	"os"
 	"sync/atomic"
@@ -31,6 +32,16 @@ type rank struct {
 	exited   atomic.Bool
 	usesPMIx atomic.Bool
 	inits    atomic.Int32 // a script may run several MPI programs in turn
+	// asking ends when nobody is left to take the answer to what the rank has asked.
+	asking     context.Context
+	stopAsking context.CancelFunc
+	served     chan struct{} // closed once no more is read from pmi
+}
+
+func newRank(p *part, number proc.Rank) *rank {
+	r := &rank{part: p, number: number, served: make(chan struct{})}
+	r.asking, r.stopAsking = context.WithCancel(p.stopping)
+	return r
 }
 
 func (r *rank) start(job pmi.Job, env []string) error {
@@ -59,6 +70,7 @@ func (r *rank) start(job pmi.Job, env []string) error {
 	r.stderr = startCapture(stderr, func(record []byte) { p.output.append(r.number, spool.Stderr, record) })
 	r.pmi = socket
 	go func() {
+		defer close(r.served)
 		if err := pmi.Serve(quickSocket(socket), job, app, r); errors.Is(err, pmi.ErrProtocol) {
 			p.fail(fsm.StatusMuster, "rank %d on %s: %v", r.number, p.config.Name, err)
 		}
@@ -75,6 +87,8 @@ func (r *rank) await() {
 	if exit.Signal != 0 {
 		exited.Signal = unix.SignalName(exit.Signal)
 	}
+	r.hearOut()
+	r.yieldBlame(exit.Code)
 	if exit.Code == 0 && r.inMPI.Load() && p.launch.Map.Size() > 1 { // its peers would wait for ever
 		p.fail(fsm.StatusFailed, "rank %d on %s exited without calling MPI_Finalize", r.number, p.config.Name)
 	}
@@ -109,12 +123,4 @@ func (r *rank) Init() {
 func (r *rank) Finalize()                     { r.inMPI.Store(false) }
 func (r *rank) Get(key string) (string, bool) { return r.part.exchange.get(key) }
 func (r *rank) Put(key, value string) error   { return r.part.exchange.put(r.number, key, value) }
-func (r *rank) Fence() error                  { return r.part.exchange.fence(r.part.stopping, r.number, 0) }
-
-func (r *rank) Abort(code int) {
-	status := int(uint8(code))
-	if status == 0 && code != 0 { // a multiple of 256 must not pass for success
-		status = fsm.StatusFailed
-	}
-	r.part.fail(status, "rank %d on %s called MPI_Abort with code %d", r.number, r.part.config.Name, code)
-}
+func (r *rank) Fence() error                  { return r.part.exchange.fence(r.asking, r.number, 0) }

@@ -18,13 +18,13 @@ func (r *rank) id() fsm.RankID { return fsm.RankID{Run: r.part.id, Rank: r.numbe
 func (r *rank) Number() int    { return int(r.number) }
 
 func (r *rank) Publish(name, port string) error {
-	return r.part.publish(pmix.Publication{By: r.id(), Name: name, Value: proc.ValueOf(port)})
+	return r.publish(pmix.Publication{By: r.id(), Name: name, Value: proc.ValueOf(port)})
 }
 
-func (r *rank) Unpublish(name string) error { return r.part.unpublish(r.part.id, name) }
+func (r *rank) Unpublish(name string) error { return r.unpublish(r.part.id, name) }
 
 func (r *rank) Lookup(name string) (string, error) {
-	found, err := r.part.lookup(pmix.NameQuery{Name: name})
+	found, err := r.lookup(pmix.NameQuery{Name: name})
 	return string(found.Value.Data), err
 }
 
@@ -37,7 +37,7 @@ func (r *rank) Spawn(request pmi.Spawning) error {
 	for _, pair := range request.Preput {
 		spawn.Spawner.Cards = append(spawn.Spawner.Cards, fsm.Card{Key: pair[0], Value: proc.ValueOf(pair[1])})
 	}
-	_, err := r.part.spawnJob(spawn)
+	_, err := r.spawnJob(spawn)
 	return err
 }
 
@@ -71,7 +71,7 @@ func (r *rank) PutOnNode(key, value string) error {
 
 func (r *rank) GetOnNode(key string, wait bool) (value string, found bool, err error) {
 	b := &r.part.noticeboard
-	err = b.changed.Until(r.part.stopping, func() bool {
+	err = b.changed.Until(r.asking, func() bool {
 		hopeless := r.isLastOnNode() // judged first, since a rank puts before it exits
 		b.mu.Lock()
 		defer b.mu.Unlock()

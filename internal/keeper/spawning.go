@@ -13,9 +13,10 @@ import (
 )
 
 // spawnJob returns once the new job's ranks exist. Its Hosts are still the rank's hints.
-func (p *part) spawnJob(spawn fsm.Spawn) (_ Launching, err error) {
+func (r *rank) spawnJob(spawn fsm.Spawn) (_ Launching, err error) {
+	p := r.part
 	defer func() {
-		if err != nil && p.stopping.Err() == nil { // MPI passes on only a code
+		if err != nil && r.asking.Err() == nil { // MPI passes on only a code
 			p.output.note(spawn.Spawner.By.Rank, "cannot spawn: "+err.Error())
 		}
 	}()
@@ -27,11 +28,11 @@ func (p *part) spawnJob(spawn fsm.Spawn) (_ Launching, err error) {
 			return Launching{}, err
 		}
 	}
-	result, err := p.config.Commons.Commit(p.stopping, &spawn)
+	result, err := p.config.Commons.Commit(r.asking, &spawn)
 	if err != nil {
 		return Launching{}, err
 	}
-	return p.config.Commons.Spawned(p.stopping, fsm.RunID{Job: result.Job})
+	return p.config.Commons.Spawned(r.asking, fsm.RunID{Job: result.Job})
 }
 
 // hostsIn reads a hint such as a,b:2 into the names that ranks take in turn. Those

@@ -29,17 +29,18 @@ func (s *server) mux() *transport.Mux {
 	})
 	forRank(s, mux, pmix.Abort, func(a pmix.Aborting) fsm.RankID { return a.By }, func(r *rank, a pmix.Aborting) (transport.None, error) {
 		r.Abort(a.Code)
+		<-r.part.stopping.Done() // the answer lets the rank exit, which its peers would take for a failure of their own
 		return transport.None{}, nil
 	})
 	forRank(s, mux, pmix.Publish, func(p pmix.Publication) fsm.RankID { return p.By }, func(r *rank, p pmix.Publication) (transport.None, error) {
-		return transport.None{}, r.part.publish(p)
+		return transport.None{}, r.publish(p)
 	})
-	forRank(s, mux, pmix.Lookup, asker, func(r *rank, q pmix.NameQuery) (pmix.Publication, error) { return r.part.lookup(q) })
+	forRank(s, mux, pmix.Lookup, asker, func(r *rank, q pmix.NameQuery) (pmix.Publication, error) { return r.lookup(q) })
 	forRank(s, mux, pmix.Unpublish, asker, func(r *rank, q pmix.NameQuery) (transport.None, error) {
-		return transport.None{}, r.part.unpublish(r.part.id, q.Name)
+		return transport.None{}, r.unpublish(r.part.id, q.Name)
 	})
 	forRank(s, mux, pmix.Spawn, func(q pmix.Spawning) fsm.RankID { return q.Op.Spawner.By }, func(r *rank, q pmix.Spawning) (fsm.RunID, error) {
-		child, err := r.part.spawnJob(q.Op)
+		child, err := r.spawnJob(q.Op)
 		if err != nil && q.Secretive && r.part.launch.Map.Size() > 1 {
 			r.part.fail(fsm.StatusFailed, "a spawn by rank %d failed, and Open MPI 4 would not tell the other ranks", r.number)
 		}
