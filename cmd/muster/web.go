@@ -61,10 +61,12 @@ func serveDashboard(ctx context.Context, listener net.Listener, asJSON bool, sou
 		return err
 	}
 	note("the link works once; the dashboard is served until you interrupt this")
-	server := web.NewServer(handler)
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.Serve(listener); ctx.Err() == nil {
+	server, ended := web.Start(listener, handler)
+	defer server.Close()
+	select {
+	case err := <-ended:
 		return err
+	case <-ctx.Done():
+		return nil
 	}
-	return nil
 }

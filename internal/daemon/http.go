@@ -25,5 +25,6 @@ func (d *Daemon) serveHTTP(secret transport.Secret, queries api.Queries, addrs [
 		mux.Handle("GET /metrics", promhttp.HandlerFor(d.agent.metrics.registry(), promhttp.HandlerOpts{}))
 		return mux
 	})
-	return web.Start(d.endpoint.Web(hosts), web.RequireToken(secret.ReadToken(), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler().ServeHTTP(w, r) })))
+	server, _ := web.Start(d.endpoint.Web(hosts), web.RequireToken(secret.ReadToken(), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler().ServeHTTP(w, r) })))
+	return server
 }

@@ -9,15 +9,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"log"
 	"math"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/muster-hpc/muster/internal/api"
 	"github.com/muster-hpc/muster/internal/fault"
@@ -32,14 +29,6 @@ const (
 
 //go:embed openapi.json
 var openAPI []byte
-
-// NewServer returns a server on which a slow or abandoned reader holds one page, for a bounded time.
-func NewServer(handler http.Handler) *http.Server {
-	return &http.Server{
-		Handler: handler, ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second,
-		IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10, ErrorLog: log.New(io.Discard, "", 0), // or a stranger could fill the disk
-	}
-}
 
 // RequireToken answers 401, and nothing more, to a request without the bearer token.
 func RequireToken(token string, next http.Handler) http.Handler {

@@ -43,7 +43,7 @@ func TestClientsPastTheLimitWaitTheirTurn(t *testing.T) {
 			}()
 		}
 		var served atomic.Int32
-		server := Start(listener, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { served.Add(1) }))
+		server, _ := Start(listener, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { served.Add(1) }))
 		defer server.Close()
 		for left := range extra + 1 {
 			if synctest.Wait(); int(served.Load()) != limit+left {
