@@ -77,11 +77,15 @@ func TestTasksEnvironmentAndFacts(t *testing.T) {
 	t.Parallel()
 	c := up(t, 2)
 	began := time.Now()
-	c.tryFarm("5-6", `test -d "$MUSTER_TMPDIR" && sleep 0.1 && echo {} $MUSTER_JOB $MUSTER_TASK $MUSTER_RANK $MUSTER_SIZE $MUSTER_ATTEMPT $MUSTER_NODE $$`).expect(0)
+	id := c.farm(shell("5-6", untilReleased+`; test -d "$MUSTER_TMPDIR" && echo {} $MUSTER_JOB $MUSTER_TASK $MUSTER_RANK $MUSTER_SIZE $MUSTER_ATTEMPT $MUSTER_NODE $$`)...)
+	c.awaitTasks(id, 2, 0)
+	running := time.Now()
+	c.release()
+	c.run("wait", id)
 	for i, task := range c.tasks("1") {
 		equal(t, "output", c.run("logs", fmt.Sprint("1.", i)), fmt.Sprintln(5+i, 1, i, i, 2, 0, task.Node, task.PID))
 		if task.State != "done" || *task.ExitCode != 0 || task.Attempts != 1 || task.PeakMemory < 1<<10 ||
-			task.Started.Before(began) || task.Ended.Sub(task.Started) < 50*time.Millisecond || task.Ended.After(time.Now()) {
+			task.Started.Before(began) || task.Started.After(running) || running.Sub(task.Ended) > time.Millisecond || task.Ended.After(time.Now()) {
 			t.Errorf("got %+v", task)
 		}
 	}

@@ -29,6 +29,7 @@ func TestResubmissionTakesOverRunningTasks(t *testing.T) {
 	const script = "echo {} >> ran; [ {} != 1 ] || sleep 600; " + untilReleased + "; echo {}"
 	old := c.farm(shell("1-6", script, "--name", "n")...)
 	c.awaitTasks(old, 4, 0)
+	c.await("the tasks to begin", func() bool { return c.sortedLines("ran") == "1 2 3 4" })
 	heir := c.farm(shell("2-7", script, "--name", "n")...)
 	c.awaitTasks(heir, 1, 0)
 	c.expectWhy(heir+".0", "still running")

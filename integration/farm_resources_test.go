@@ -25,6 +25,7 @@ func TestResourcesBoundWhatRunsAtOnce(t *testing.T) {
 	for flag, want := range map[string]int{"--cpus=1": 6, "--cpus=3": 2, "--mem=1G": 4, "--gpus=1": 3, "--max-running=5": 5} {
 		id := c.farm(shell(fmt.Sprint("0-", 2*want), "echo + >> marks; until [ -e go$MUSTER_JOB ]; do sleep 0.05; done; echo - >> marks", flag)...)
 		c.awaitTasks(id, want, 0)
+		c.await("their marks", func() bool { return len(lines(c.read("marks"))) >= want })
 		c.write("go"+id, "")
 		c.run("wait", id)
 		equal(t, flag, c.mostAtOnce(), want)

@@ -24,10 +24,13 @@ func TestProgressBarKeepsToOneLineAndGoes(t *testing.T) {
 			t.Fatalf("want %q on the screen:\n%s", pattern, screen)
 		}
 	}
-	c.write("task", "[ $1 != 3 ] || "+untilReleased+"; echo out $1")
+	c.write("task", "until [ -e go$1 ]; do sleep 0.05; done; echo out $1")
 	tmux("new-session", "-d", "-x", "45", "-y", "20", "muster farm --keep-order --array 1-3 sh task {}; cat")
 	t.Cleanup(func() { tmux("kill-session") })
+	c.write("go1", "")
+	awaitScreen(`out 1\n1/3 done.*`) // only what ends after the client has seen the farm run gives a rate
+	c.write("go2", "")
 	awaitScreen(`out 1\nout 2\n2/3 done, 0 failed, [\d.]+/[sh], \w+ left.*`)
-	c.release()
+	c.write("go3", "")
 	awaitScreen(`out 1\nout 2\nout 3\nmuster: Job 1 is done \(3 of 3 tasks done\)\.`)
 }

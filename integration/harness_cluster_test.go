@@ -87,6 +87,11 @@ func (c *cluster) logFiles() []string {
 	return paths
 }
 
+// logged reports whether any daemon's log has the text, since the head may change at any time.
+func (c *cluster) logged(text string) bool {
+	return slices.ContainsFunc(c.logFiles(), func(path string) bool { return fileHas(path, text) })
+}
+
 // path returns a path inside the directory in which commands, and so ranks, run.
 func (c *cluster) path(elem ...string) string {
 	return filepath.Join(c.root, "work", filepath.Join(elem...))

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -94,7 +95,8 @@ func TestOldEpochStopsWhenItWakes(t *testing.T) {
 	c := newCluster(t)
 	c.upWith(onDistantHosts(t, "a,b,c")).expect(0)
 	c.run("kv", "put", "key", "kept")
-	time.Sleep(time.Second) // what the checkpoint may lack
+	c.awaitCheckpoint("kept")
+	c.await("a beat with the last node", func() bool { return fileHas(filepath.Join(c.dir, "launches", "1", "beat"), `"c"`) })
 	old := c.processes()
 	signalAll(old, syscall.SIGSTOP)
 	c.upWith(onHosts("x,y")).expect(0, "do not answer", "resuming from the checkpoint")
@@ -147,7 +149,7 @@ func TestDeposedOwnerLeavesItsSuccessorRunning(t *testing.T) {
 	farm := c.start(sweep(append(onDistantHosts(t, "a"), "--dir", c.dir))...)
 	c.awaitUp(1)
 	c.awaitHalfWay(2)
-	time.Sleep(time.Second) // what the checkpoint may lack
+	c.awaitCheckpoint("sweep")
 	old := c.processes()
 	signalAll(old, syscall.SIGSTOP)
 	c.upWith(onHosts("x")).expect(0)

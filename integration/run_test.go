@@ -147,7 +147,10 @@ func TestJobsWaitForSlotsInOrder(t *testing.T) {
 	equal(t, "the narrow job behind it", c.job(narrow).State, "pending")
 	c.release()
 	c.run("wait", narrow)
-	equal(t, "order", c.read("order"), "wide\nwide\nwide\nwide\nnarrow\n")
+	c.run("wait", wide)
+	equal(t, "runs", c.sortedLines("order"), "narrow wide wide wide wide")
+	// A node's slots are free once its own ranks have ended, which may be before the other's have begun.
+	equal(t, "the first to run", fmt.Sprint(lines(c.read("order"))[:2]), "[wide wide]")
 }
 
 func TestAfter(t *testing.T) {

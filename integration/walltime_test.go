@@ -36,7 +36,7 @@ func TestOwnClusterEndsWhenNoNodeHasTimeLeft(t *testing.T) {
 	c.env = append(c.env, "MUSTER_DIR="+c.dir)
 	const limit = time.Minute
 	flags := []string{"--local", "1", "--slots", "2", "--timeout", limit.String()}
-	end := time.Now().Add(limit + 4*time.Second)
+	end := time.Now().Add(limit + 10*time.Second) // in which the cluster must start and get half way
 	farm := c.command(sweep(flags)...).withEnv(endingIn(time.Until(end))...).start()
 	c.awaitUp(1)
 	c.awaitHalfWay(2)

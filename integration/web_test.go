@@ -56,26 +56,32 @@ func TestWeb(t *testing.T) {
 func webOutlivesTheHead(t *testing.T, b *browser) {
 	c := up(t, 3, shortTimeout)
 	id := c.farm(shell("1-40", "[ {} -le 30 ] || { "+untilReleased+"; }", "--name", "sweep")...)
-	head := c.head()
 	server, link := c.startWeb()
 	p := b.open(t, link)
 	t.Log("first paint took", p.firstPaint())
 	p.awaitCount(`.node[data-state="up"]`, 3)
-	p.awaitText(`.node[data-role="head"]`, head)
+	showsHead := func(selector string) func() bool { // which a busy browser may change
+		return func() bool {
+			return strings.Contains(p.eval(fmt.Sprintf("document.querySelector(%q)?.textContent", selector)), c.head())
+		}
+	}
+	c.await("the head on the map", showsHead(`.node[data-role="head"]`))
 	p.awaitText(".job", "sweep")
 	p.awaitText("#plot", "on average")
 
+	head := c.head()
 	c.killNodes(head)
 	p.awaitText(`.node[data-state="lost"]`, head)
-	p.awaitText("#head", c.head())
-	p.awaitText("#events", c.head())
+	c.await("the new head in the summary", showsHead("#head"))
+	c.await("the new head in the events", showsHead("#events"))
 	c.release()
 	c.run("wait", id)
 	p.awaitText(".job", "40 of 40 tasks")
 	p.awaitHealth("live")
 
-	survivors := c.othersThan(c.head())
-	c.killNodes(c.head())
+	head = c.head()
+	survivors := c.othersThan(head)
+	c.killNodes(head)
 	p.awaitHealth("stale")
 	p.awaitText("#banner", survivors[0]+"'s own copy")
 	p.photograph("stale")
