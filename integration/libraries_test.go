@@ -53,6 +53,8 @@ func TestEveryLibraryAborts(t *testing.T) {
 	onEach(t, libraries, "mpiabort", func(c *cluster, mpiabort string) {
 		c.try("run", "-n", "2", mpiabort, "42").expect(42, "rank 1", "MPI_Abort")
 		c.try("run", "-n", "5", mpiabort, "42").expect(42, "rank 4", "MPI_Abort")
+		aborted := c.ranks("2")[4]
+		equal(c.t, "the rank that aborted", fmt.Sprint(aborted.State, " ", *aborted.ExitCode), "failed 42")
 		c.expectNoStrays()
 		secret, err := clusterdir.Dir(c.dir).Secret()
 		check(c.t, err)
@@ -69,6 +71,12 @@ func TestCrashIsNotBlamedOnItsPeers(t *testing.T) {
 		}
 		c.try("run", "-n", "5", mpiabort, "14").expect(14, "rank 4", "MPI_Abort") // the code that they use
 	})
+}
+
+func TestAbortForAToleratedLossNamesIt(t *testing.T) {
+	mpiabort := openMPI5.build(t, "mpiabort")
+	c := up(t, 3)
+	c.try("run", "-n", "5", "--on-rank-failure", "continue", mpiabort, "kill").expect(137, "rank 4 on node2 was killed by SIGKILL")
 }
 
 func TestMPICHsSharedMemoryIsRemoved(t *testing.T) {

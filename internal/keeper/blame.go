@@ -2,6 +2,7 @@ package keeper
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,17 +18,18 @@ import (
 const (
 	sigabrtDelay = 100 * time.Millisecond // an assertion, or UCX reading a dead peer's memory
 	abortDelay   = 200 * time.Millisecond // the rank lives meanwhile, so its peers see nothing
-	echoDelay    = 3 * time.Second        // for SIGPIPE and echoCode, which seldom have another cause
+	echoDelay    = 3 * time.Second        // for SIGPIPE and echoCodes, which seldom have another cause
 )
 
-// echoCode is MPI_ERR_UNKNOWN, with which Open MPI 5 aborts when a peer is gone.
-const echoCode = 14
+// echoCodes are those with which Open MPI 5 aborts when a peer is gone: MPI_ERR_UNKNOWN,
+// and in a job that tolerates failures MPI_ERR_PROC_FAILED, its _PENDING and MPI_ERR_REVOKED.
+var echoCodes = []int{14, 75, 76, 77}
 
 func (r *rank) Abort(code int) {
 	failure := fsm.Failure{
 		Status:   int(uint8(code)),
 		Reason:   fmt.Sprintf("rank %d on %s called MPI_Abort with code %d", r.number, r.part.config.Name, code),
-		FromLoss: code == echoCode && r.usesPMIx.Load(),
+		FromLoss: r.usesPMIx.Load() && slices.Contains(echoCodes, code),
 	}
 	if failure.Status == 0 && code != 0 { // a multiple of 256 must not pass for success
 		failure.Status = fsm.StatusFailed
@@ -37,6 +39,12 @@ func (r *rank) Abort(code int) {
 		delay = echoDelay
 	}
 	notify.Pause(r.asking, delay, r.part.firstLoss)
+	if lost := r.part.losses(); failure.FromLoss && len(lost) > 0 {
+		failure.Reason += fmt.Sprintf(" after the loss of rank %d", lost[len(lost)-1])
+	}
+	if r.part.stopping.Err() == nil {
+		r.aborted.Store(&failure)
+	}
 	r.part.report(fsm.News{Failure: &failure})
 }
 

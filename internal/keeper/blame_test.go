@@ -28,7 +28,7 @@ func TestAbortIsReportedBeforeTheExitThatFollows(t *testing.T) {
 		r := inMPI(t)
 		r.process(1).say("cmd=abort exitcode=42")
 		r.process(1).exit(137)
-		r.expectNews(1, "failed 42: rank 0 on n called MPI_Abort with code 42", "rank 0 exited 137")
+		r.expectNews(1, "failed 42: rank 0 on n called MPI_Abort with code 42", "rank 0 exited 42")
 	}
 }
 

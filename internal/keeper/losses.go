@@ -22,12 +22,16 @@ func (p *part) hearLosses(lost []proc.Rank) {
 	go p.tellLosses(news)
 }
 
+func (p *part) losses() []proc.Rank {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.lost
+}
+
 // failIfDeaf fails the job if it has lost a rank, and this one would wait for it or read what it never put.
 func (r *rank) failIfDeaf() bool {
 	p := r.part
-	p.mu.Lock()
-	lost := p.lost
-	p.mu.Unlock()
+	lost := p.losses()
 	if len(lost) == 0 || !r.inMPI.Load() || r.usesPMIx.Load() || r.exited.Load() {
 		return false
 	}

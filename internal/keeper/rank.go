@@ -31,7 +31,8 @@ type rank struct {
 	inMPI    atomic.Bool // between init and finalize
 	exited   atomic.Bool
 	usesPMIx atomic.Bool
-	inits    atomic.Int32 // a script may run several MPI programs in turn
+	inits    atomic.Int32                // a script may run several MPI programs in turn
+	aborted  atomic.Pointer[fsm.Failure] // unless the part was stopping already
 	// asking ends when nobody is left to take the answer to what the rank has asked.
 	asking     context.Context
 	stopAsking context.CancelFunc
@@ -88,7 +89,11 @@ func (r *rank) await() {
 		exited.Signal = unix.SignalName(exit.Signal)
 	}
 	r.hearOut()
-	r.yieldBlame(exit.Code)
+	if abort := r.aborted.Load(); abort != nil { // whatever then ended the process
+		exited = &fsm.Exited{Rank: r.number, Code: uint8(abort.Status)}
+	} else {
+		r.yieldBlame(exit.Code)
+	}
 	if exit.Code == 0 && r.inMPI.Load() && p.launch.Map.Size() > 1 { // its peers would wait for ever
 		p.fail(fsm.StatusFailed, "rank %d on %s exited without calling MPI_Finalize", r.number, p.config.Name)
 	}
