@@ -21,13 +21,11 @@ const quickly = 2500 * time.Millisecond
 // nor any daemon was disturbed.
 func (c *cluster) startBystander() (finish func()) {
 	c.t.Helper()
-	stalled := stalls.fromNow()
 	run := c.start("run", "-n", "1", "sh", "-c", "echo ready; "+untilReleased).awaitOutput("ready", 1)
 	before := c.nodes()
-	sameProcesses := func(a, b node) bool { return a.PID == b.PID && a.KeeperPID == b.KeeperPID }
 	return func() {
 		c.t.Helper()
-		if after := c.nodes(); !slices.EqualFunc(before, after, sameProcesses) || !slices.Equal(before, after) && stalled() == 0 {
+		if after := c.nodes(); !slices.Equal(before, after) {
 			c.t.Errorf("the nodes were %+v, and are %+v", before, after)
 		}
 		c.release()

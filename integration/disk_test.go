@@ -152,14 +152,11 @@ func TestStandbyThatNeverCatchesUpIsPassedOver(t *testing.T) {
 	hang := c.mountDisk(c.dataDir("stuck"))
 	c.run("node", "add", "stuck")
 	c.run("node", "add", "sound")
-	stalled := stalls.fromNow()
 	hang()
 	dead := c.othersThan(c.head())[0]
 	c.killNodes(dead)
 	c.awaitVoters(dead, "stuck")
-	if stalled() == 0 { // a new head waits afresh, and the standby may report its disk first
-		equal(t, "the head gave it up", c.logged("trying another spare"), true)
-	}
+	equal(t, "the head gave it up", c.logged("trying another spare"), true)
 }
 
 func TestFarmGoesOnAroundAFullSpool(t *testing.T) {

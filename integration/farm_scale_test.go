@@ -11,17 +11,12 @@ import (
 // These tests measure their own process, so they do not run beside others.
 
 func TestMillionTasksKeepTheirRate(t *testing.T) {
-	// Others' load may come at any time and last for seconds. A cost that grows shows in every late lap of every try.
-	var tries []trials
-	for range 3 {
-		c := fakery{nodes: 3, slots: 4, loopback: true, task: succeed}.start(t)
-		laps := runFaked(t, c.client, 10)
-		if c.stop(); slices.Min(laps[5:]) <= laps[0]*5/4 {
-			return
-		}
-		tries = append(tries, laps)
+	g, _ := startFakedNodes(t, 3)
+	laps := runFaked(t, g, 10)
+	// The best of the late laps, since others' load only ever slows one.
+	if late := slices.Min(laps[5:]); late > laps[0]*5/4 {
+		t.Errorf("the laps took %v", laps)
 	}
-	t.Errorf("the laps took %v", tries)
 }
 
 func diskUsage(dir string) (bytes float64) {

@@ -38,7 +38,7 @@ type command struct {
 	cluster        *cluster
 	stdout, stderr buffer
 	exited         chan struct{}
-	took, stalled  time.Duration // set before exited is closed
+	took           time.Duration // set before exited is closed
 }
 
 // program prepares any program; its Cmd may be changed before start.
@@ -102,11 +102,11 @@ func (cmd *command) withEnv(variables ...string) *command {
 func (cmd *command) start() *command {
 	t := cmd.cluster.t
 	t.Helper()
-	began, stalled := time.Now(), stalls.fromNow()
+	began := time.Now()
 	check(t, cmd.Start())
 	go func() {
 		_ = cmd.Wait() // the status is in ProcessState
-		cmd.took, cmd.stalled = time.Since(began), stalled()
+		cmd.took = time.Since(began)
 		close(cmd.exited)
 	}()
 	t.Cleanup(func() {
@@ -193,11 +193,11 @@ func (r result) expectLines(want ...string) result {
 	return r
 }
 
-// expectWithin requires that the command took no longer than limit, stalls of the machine aside.
+// expectWithin requires that the command took no longer than limit.
 func (r result) expectWithin(limit time.Duration) result {
 	t := r.cmd.cluster.t
 	t.Helper()
-	if r.cmd.took-r.cmd.stalled > limit {
+	if r.cmd.took > limit {
 		t.Errorf("took %v, want at most %v: %s", r.cmd.took, limit, r.cmd.describe())
 	}
 	return r

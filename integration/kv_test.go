@@ -91,7 +91,7 @@ func TestEveryDaemonReadsTheLatestWrite(t *testing.T) {
 
 func TestLargestValue(t *testing.T) {
 	c := up(t, 4)
-	stalled, term := stalls.fromNow(), c.status().Term
+	term := c.status().Term
 	value := randomBytes(maxValue)
 	c.command("kv", "put", "big", "-", "--via", "node3").withInput(value).start().wait().expect(0)
 	expectEverywhere := func() {
@@ -101,9 +101,7 @@ func TestLargestValue(t *testing.T) {
 		}
 	}
 	expectEverywhere()
-	if now := c.status().Term; stalled() == 0 {
-		equal(t, "term", now, term)
-	}
+	equal(t, "term", c.status().Term, term)
 
 	value[0]++
 	put := c.command("kv", "put", "big", "-")

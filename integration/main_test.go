@@ -26,7 +26,6 @@ func TestMain(m *testing.M) {
 		os.Exit(1)
 	}
 	defer tearDown()
-	go stalls.run()
 	m.Run()
 	skips.print()
 }

@@ -104,14 +104,13 @@ func TestFloodOfOutputDisturbsNothing(t *testing.T) {
 func flood(t *testing.T, script string) {
 	const memoryLimit = 150 << 20 // far less than is printed
 	c := up(t, 3)
-	stalled, term := stalls.fromNow(), c.status().Term
+	term := c.status().Term
 	run := c.command("run", "-n", "2", "--map-by", "node", "sh", "-c", script)
 	run.Stdout = nil
 	for run.start(); run.running(); time.Sleep(100 * time.Millisecond) {
-		if r := c.try("status", "--json").expect(0); stalled() == 0 { // or it may have waited for an election
-			if s := parse[status](t, r.expectWithin(time.Second).stdout); s.Stale || s.Term != term {
-				t.Fatalf("the status is %+v, but the term was %d", s, term)
-			}
+		s := parse[status](t, c.try("status", "--json").expect(0).expectWithin(time.Second).stdout)
+		if s.Stale || s.Term != term {
+			t.Fatalf("the status is %+v, but the term was %d", s, term)
 		}
 		for _, p := range c.processes() {
 			var size, resident int
